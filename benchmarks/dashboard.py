@@ -15,7 +15,7 @@ import pandas as pd
 from comppow import Store
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from comppow.store.location import new_id
 from comppow.store.recordings import LazyTracks

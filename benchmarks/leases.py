@@ -7,7 +7,7 @@ import time
 from statistics import median
 
 from comppow.control.lease import hold
-from comppow.control.tenure import LOGGED_IN_FULL
+from comppow.control.registration import LOGGED_IN_FULL
 from comppow.core.setting import Setting
 from comppow.devices.factory import open_node
 from tests.rigs.cappable_node import CappableNode

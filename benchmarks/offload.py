@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from comppow.operations.offload import plan_offload
 from comppow.store.store import Store
 

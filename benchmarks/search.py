@@ -6,7 +6,13 @@ from itertools import product
 
 import numpy as np
 
-from benchmarks.search_data import (
+from comppow.allocate.recommend import recommend
+from comppow.allocate.search.interface import search
+from comppow.core.goal import Goal
+from comppow.core.sweep import Point, Sweep
+from comppow.models.response import forms
+from comppow.models.surrogate.posterior import Prior
+from tests.rigs.public_sweeps import (
     CLOCK_SETS,
     POWER_CAP_SETS,
     best_saving,
@@ -15,42 +21,14 @@ from benchmarks.search_data import (
     load,
     reference_folder,
 )
-from comppow.allocate.exploration import Search
-from comppow.allocate.picks import outcomes, pick
-from comppow.allocate.recommend import recommend
-from comppow.allocate.search import search
-from comppow.core.goal import Goal
-from comppow.core.sweep import Choice, Point, Sweep
-from comppow.models import forms
-from comppow.models.belief import Prior
-from comppow.models.pooling import pool
+from tests.rigs.search_scores import BUDGETS, shares
 
-BUDGETS = (0.02, 0.05)
 POINTS = dict.fromkeys(CLOCK_SETS, (6, 8)) | dict.fromkeys(POWER_CAP_SETS, (5,))
 PRIORS = [
     Prior(trust=trust, roughness=roughness)
     for trust, roughness in product((0.25, 0.35, 0.5, 1.0), (0.005, 0.01))
 ]
 NOISE, NOISY_RUNS = 0.01, 3
-
-
-def savings(table, budget, counts, prior):
-    """After each count of points. A shorter search is the start of a longer one."""
-    goal = Goal(max_slowdown=budget)
-    plan = Search(choices=[Choice(each) for each in table], goal=goal, max_points=max(counts), prior=prior)
-    readings = list(dict(plan.run(lambda choice: table[choice.setting])).items())
-    for count in counts:
-        pooled = pool(readings[:count])
-        judged = outcomes(pooled, goal)
-        yield pick(judged.values(), judged[pooled.baseline]).saving
-
-
-def shares(tables, counts, prior):
-    """[count, budget], in percent."""
-    found = [
-        np.sum([list(savings(each, budget, counts, prior)) for each in tables], axis=0) for budget in BUDGETS
-    ]
-    return 100 * np.array(found).T / [sum(best_saving(each, budget) for each in tables) for budget in BUDGETS]
 
 
 def plain_search(table, budget, count):

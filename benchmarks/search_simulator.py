@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from comppow.allocate.exploration import Search
 from comppow.allocate.recommend import recommend
+from comppow.allocate.search.exploration import Search
 from comppow.core.goal import Goal
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice
 from comppow.core.workload import parse_workload
-from comppow.operations.sweeps_live import Method, measure_sweep
+from comppow.operations.sweep.live import Method, measure_sweep
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
 from tests.rigs.simulation import node_of, random_chip, simulated_device, true_measurement

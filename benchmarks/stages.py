@@ -10,7 +10,7 @@ from comppow.allocate.stages.exact import solve
 from comppow.allocate.stages.genetic import evolve
 from comppow.allocate.stages.planning import plan_stages
 from comppow.allocate.stages.thermal import Warming
-from comppow.operations.stages import plan_stage_clocks
+from comppow.operations.stages.planning import plan_stage_clocks
 from comppow.store.store import Store
 from tests.rigs import simulated_loop as sim
 from tests.rigs.simulation import random_chip

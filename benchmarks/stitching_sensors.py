@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from comppow.analysis.stitching import stitch
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from comppow.store.recordings import read_recording
 from comppow.store.store import Store
 from tests.rigs.sensors import averaged, metered, pulses

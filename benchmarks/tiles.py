@@ -11,7 +11,7 @@ import numpy as np
 
 from comppow.allocate.tiles.shortlist import shortlist
 from comppow.allocate.tiles.targets import TARGETS
-from comppow.formats.loop_nests import parse_loop_nest
+from comppow.formats.inputs.loop_nests import parse_loop_nest
 from comppow.operations.tiles import SPLITS
 
 CONVOLUTION = "Out[y,x] += In[y+r,x+s] * Filter[r,s]"

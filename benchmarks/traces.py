@@ -29,8 +29,8 @@ import numpy as np, pandas as pd
 from benchmarks.peers import python_with
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
-from comppow.operations.recordings import save_recording
-from comppow.operations.series import track_series
+from comppow.operations.record.storing import save_recording
+from comppow.operations.browse.series import track_series
 from comppow.store.item import Meta
 from comppow.store.recordings import LazyTracks
 from comppow.store.store import Store

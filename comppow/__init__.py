@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from comppow.allocate.search import search
+    from comppow.allocate.search.interface import search
     from comppow.analysis.iterations.detection import find_iterations
     from comppow.core.errors import ComppowError
     from comppow.core.measurement import Measurement
     from comppow.core.recommendation import Recommendation
     from comppow.core.setting import Setting
-    from comppow.models.fit import fit
-    from comppow.operations.record_block import record
+    from comppow.models.response.fit import fit
+    from comppow.operations.record.block import record
     from comppow.store.store import Store
 
 __version__ = "0.1.0"
@@ -38,9 +38,9 @@ _HOMES = {
     "Setting": "core.setting",
     "Store": "store.store",
     "find_iterations": "analysis.iterations.detection",
-    "fit": "models.fit",
-    "record": "operations.record_block",
-    "search": "allocate.search",
+    "fit": "models.response.fit",
+    "record": "operations.record.block",
+    "search": "allocate.search.interface",
 }
 
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from comppow.allocate.subjects import Subject
+from comppow.analysis.findings.usage import usage_of
 from comppow.analysis.kernel_classes import COMM
-from comppow.analysis.usage import usage_of
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.measurement import Measurement
@@ -16,10 +16,10 @@ from comppow.core.recording import Track
 from comppow.core.setting import CAPS, Setting
 from comppow.core.units import NS_PER_S
 from comppow.models.binding import sound
-from comppow.models.fit import Model, fit
 from comppow.models.job import Floats, Mix, job_cost, mix_of
 from comppow.models.kernel_matching import UNMATCHED, class_of_workload, match_kernels
 from comppow.models.pooling import pool
+from comppow.models.response.fit import Model, fit
 
 IDLE_SHARE = 0.2
 """Of the highest swept power, for the gaps of a trace that has no power. An MI300X idles at 140 W of 750."""

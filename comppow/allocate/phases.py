@@ -12,7 +12,7 @@ from comppow.core.affinity import Affinity, Criticality, Phase
 from comppow.core.profile import KernelProfile
 from comppow.core.signals import DIES
 from comppow.core.units import NS_PER_S
-from comppow.models.chips import Array
+from comppow.models.surrogate.prior import Array
 
 # A phase ends where a component's share moves this far, for at least this much of the kernel.
 _SHIFT = 0.10

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from comppow.allocate.picks import Outcome
+from comppow.allocate.pick import Outcome
 from comppow.core.affinity import Affinity, Criticality
 from comppow.core.goal import OBJECTIVES, Goal
 from comppow.core.setting import CAPS

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from comppow.allocate import pairs, reasons
 from comppow.allocate.affinity import affinity_of
-from comppow.allocate.picks import Outcome, outcomes, pick
+from comppow.allocate.pick import Outcome, outcomes, pick
 from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal

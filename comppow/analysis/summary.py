@@ -6,11 +6,11 @@ import pandas as pd
 
 from comppow.analysis.accounting import kernel_totals, rank_kernels
 from comppow.analysis.energy import Series, cumulative_j
-from comppow.analysis.findings import findings_of
+from comppow.analysis.findings.stragglers import slowest_gpu
+from comppow.analysis.findings.usage import Usage, usage_of
+from comppow.analysis.findings.waste import findings_of
 from comppow.analysis.jostling import jostling
 from comppow.analysis.marks import region_energies_j, regions_of, summarise_regions
-from comppow.analysis.stragglers import slowest_gpu
-from comppow.analysis.usage import Usage, usage_of
 from comppow.core import signals
 from comppow.core.recording import Track
 from comppow.core.text import counted

@@ -91,9 +91,9 @@ def command(
     )
     words, typed, target = subject or [], context.obj or (), recovered(Store(store))
     if _is_job(words, typed):
-        from comppow.collect.sweeping_candidates import parse_knobs
-        from comppow.operations.advise_job import advise_job
-        from comppow.operations.advise_request import DEFAULT_MAX_TIME_S, DEFAULT_WINDOW_S, JobRequest
+        from comppow.collect.sweep.candidates import parse_knobs
+        from comppow.operations.advise.job import advise_job
+        from comppow.operations.advise.request import DEFAULT_MAX_TIME_S, DEFAULT_WINDOW_S, JobRequest
 
         request = JobRequest(
             command=words,
@@ -115,7 +115,7 @@ def command(
         emit(item.document() | {"exit_status": status}, as_json)
         sys.exit(status)
 
-    from comppow.operations.advise import advise_files, advise_item
+    from comppow.operations.advise.recorded import advise_files, advise_item
 
     if given := next((each for each in _FOR_JOBS if context.params[each]), None):
         raise InputError(

@@ -8,7 +8,7 @@ from typer import Option
 from comppow.cli.options import AsJson, DeviceSpec, ItemId, JobCommand, Name, StorePath
 from comppow.cli.output import emit, note
 from comppow.cli.recovery import recovered
-from comppow.operations.apply import apply_item
+from comppow.operations.apply.holding import apply_item
 from comppow.store.store import Store
 
 

@@ -30,7 +30,7 @@ def command(
     Example:
       comppow budget --watts 40kW rack.toml
     """
-    from comppow.operations.budget import plan_budget
+    from comppow.operations.budget.planning import plan_budget
 
     budget_w = None if watts is None else parse_watts(watts)
     emit(plan_budget(recovered(Store(store)), rack, budget_w, objective, name).document(), as_json)

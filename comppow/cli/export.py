@@ -8,7 +8,7 @@ from typer import Option
 from comppow.cli.options import AsJson, ItemId, Output, StorePath
 from comppow.cli.output import emit, note
 from comppow.cli.recovery import recovered
-from comppow.operations.export import TARGETS, Options, export_item
+from comppow.operations.export.targets import TARGETS, Options, export_item
 from comppow.store.store import Store
 
 

@@ -55,7 +55,7 @@ def command(
     Example:
       comppow import nvidia-smi.csv kernels.csv
     """
-    from comppow.operations.importing import import_files
+    from comppow.operations.importing.files import import_files
 
     with progress_bar() as progress:
         item = import_files(

@@ -7,7 +7,7 @@ from typer import Option
 from comppow.cli.options import AsJson, StorePath
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
-from comppow.operations.items import list_items
+from comppow.operations.browse.listing import list_items
 from comppow.store.store import Store
 
 

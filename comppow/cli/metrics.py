@@ -72,7 +72,7 @@ def import_(
     Example:
       comppow metrics import http://localhost:9090 --start 2h
     """
-    from comppow.operations.history_import import import_history
+    from comppow.operations.importing.prometheus import import_history
 
     with progress_bar() as progress:
         item = import_history(

@@ -9,7 +9,7 @@ from comppow.cli.options import AsJson, Name, StorePath
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
 from comppow.core.units import parse_joules, parse_seconds
-from comppow.formats.networks import parse_rate
+from comppow.formats.inputs.networks import parse_rate
 from comppow.store.store import Store
 
 

@@ -32,7 +32,7 @@ def command(
     Example:
       comppow predict my-job my-gemm my-all-gather --max-slowdown 5%
     """
-    from comppow.operations.predict import predict_job
+    from comppow.operations.recommend.predict import predict_job
 
     setting = None
     if clock or power_cap:

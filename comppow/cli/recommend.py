@@ -4,7 +4,7 @@ from comppow.cli import goal_options as goal
 from comppow.cli.options import AsJson, ItemId, Name, StorePath
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
-from comppow.operations.recommendations import recommend_item
+from comppow.operations.recommend.from_sweep import recommend_item
 from comppow.store.store import Store
 
 

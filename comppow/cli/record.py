@@ -12,7 +12,7 @@ from comppow.cli.output import emit, note, progress_bar, say
 from comppow.cli.recovery import recovered
 from comppow.core.progress import Progress
 from comppow.core.units import parse_hz, parse_seconds
-from comppow.operations.record_job import Outcome, record_job
+from comppow.operations.record.job import Outcome, record_job
 from comppow.store.store import Store
 
 

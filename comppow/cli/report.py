@@ -25,7 +25,7 @@ def command(
     Example:
       comppow report latest --output report.html
     """
-    from comppow.operations.export import Export
+    from comppow.operations.export.targets import Export
     from comppow.web.report import report
 
     opened = recovered(Store(store))

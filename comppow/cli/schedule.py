@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from comppow.cli.options import AsJson, StorePath
 from comppow.cli.output import emit, note
-from comppow.operations.schedule import present_gpus, schedule_status
+from comppow.operations.schedule.status import present_gpus, schedule_status
 from comppow.store.store import Store
 
 
@@ -31,7 +31,7 @@ def command(
     if not plans:
         emit(schedule_status(Store(store), present=present_gpus()), as_json)
         return
-    from comppow.operations.scheduler import preview_plans, run_schedule
+    from comppow.operations.schedule.scheduler import preview_plans, run_schedule
 
     def ready(document: dict[str, Any]) -> None:
         emit(document, as_json)

@@ -5,7 +5,7 @@ import shlex
 from comppow.cli.options import AsJson, ItemId, StorePath
 from comppow.cli.output import emit, say
 from comppow.cli.recovery import recovered
-from comppow.operations.items import show_item
+from comppow.operations.browse.items import show_item
 from comppow.store.store import Store
 
 

@@ -47,10 +47,10 @@ def command(
     source = recovered(Store(store))
     first, *job = words
     if job and source.get(first).kind == "stages":
-        from comppow.operations.stages_job import run_with_stage_clocks
+        from comppow.operations.stages.job import run_with_stage_clocks
 
         finish(run_with_stage_clocks(source, first, job, device=device, name=name), as_json)
-    from comppow.operations.stages import plan_stage_clocks
+    from comppow.operations.stages.planning import plan_stage_clocks
 
     with progress_bar() as progress:
         item = plan_stage_clocks(

@@ -10,7 +10,7 @@ from comppow.cli.output import emit, heading, note
 from comppow.cli.views.steering import render_result
 
 if TYPE_CHECKING:
-    from comppow.operations.record_job import Outcome
+    from comppow.operations.record.job import Outcome
 
 
 def finish(outcome: Outcome, as_json: bool) -> NoReturn:

@@ -8,10 +8,10 @@ from comppow.cli import goal_options as goal
 from comppow.cli.options import AsJson, DeviceSpec, Name, Python, StorePath
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.recovery import recovered
-from comppow.collect.sweeping_candidates import parse_knobs
+from comppow.collect.sweep.candidates import parse_knobs
 from comppow.core.errors import InputError
 from comppow.core.units import parse_seconds
-from comppow.operations.sweeps import Method, replay_table, sweep_workload
+from comppow.operations.sweep.running import Method, replay_table, sweep_workload
 from comppow.store.store import Store
 
 

@@ -7,9 +7,9 @@ from typer import Context, Exit
 
 from comppow.cli.output import emit, note, progress_bar
 from comppow.cli.recovery import recovered
-from comppow.cluster.plan import read_plan
+from comppow.cluster.schedule.plan import read_plan
 from comppow.core.errors import InputError
-from comppow.operations.plans import run_plan
+from comppow.operations.schedule.plans import run_plan
 from comppow.store.store import Store
 
 _ALLOWED = ("workload", "device", "python", "name", "store", "as_json")

@@ -5,8 +5,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from comppow.cluster.tasks import Manifest, Place, Result, Task, Workspace
-from comppow.collect.sweeping_bench import open_bench
+from comppow.cluster.slurm.tasks import Manifest, Place, Result, Task, Workspace
+from comppow.collect.sweep.kernel_bench import open_bench
 from comppow.control.verification import passes_cap
 from comppow.core.errors import ComppowError, ControlError, DeviceError
 from comppow.core.setting import CAPS, Setting

@@ -12,7 +12,7 @@ import pandas as pd
 from comppow.analysis.stitching import stitch
 from comppow.analysis.stitching.readings import Readings, read
 from comppow.analysis.stitching.runs import WARM_UPS, earliest_steady, find_runs, settled_from
-from comppow.collect.capture import Capture, capture
+from comppow.collect.sampler.capture import Capture, capture
 from comppow.core.errors import DeviceError
 from comppow.core.profile import KernelProfile, Profile
 from comppow.core.progress import Progress, quiet

@@ -20,7 +20,7 @@ from comppow.core.units import NS_PER_S
 from comppow.core.workload import parse_workload
 from comppow.devices.factory import Node
 from comppow.devices.interfaces import Burst, Clock, Sensor, VirtualClock
-from comppow.store.spool_marks import Mark
+from comppow.store.spool.marks import Mark
 
 POLL_S = 0.0005
 PROBE = parse_workload("gemm:2048x2048x2048")

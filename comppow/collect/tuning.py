@@ -8,16 +8,16 @@ import pandas as pd
 
 from comppow.allocate.tuner.controller import Pick, Tuner
 from comppow.allocate.tuner.trials import Trials
-from comppow.collect.capture import Capture
+from comppow.collect.job.live_iterations import LiveIterations, Seen
 from comppow.collect.lane import Lane
-from comppow.collect.live_iterations import LiveIterations, Seen
+from comppow.collect.sampler.capture import Capture
 from comppow.control.lease import Lease, allowed_range
 from comppow.control.verification import SETTLING_S, passes_cap
 from comppow.core.errors import ControlError
 from comppow.core.setting import Setting
 from comppow.core.units import NS_PER_S
 from comppow.devices.factory import Node
-from comppow.store.spool_marks import Mark
+from comppow.store.spool.marks import Mark
 
 RATE_HZ = 500.0
 """An iteration is timed to about a fifth of a sample."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from comppow.control.changelog import Change, log
 from comppow.control.entry import Claim, Entry, Owner, claim_for, this_process
 from comppow.control.limits import allowed_range, check_value, controls_of, obstacles, refusal, surroundings
+from comppow.control.registration import Tenure
 from comppow.control.status import active_leases
-from comppow.control.tenure import Tenure
 from comppow.control.undo import put_back, undo
 from comppow.control.verification import confirm_clock
 from comppow.core.errors import ComppowError, ControlError

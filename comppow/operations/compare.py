@@ -14,7 +14,7 @@ from comppow.core.origin import weakest
 from comppow.core.profile import KernelProfile
 from comppow.core.signals import TOTAL
 from comppow.models.pooling import half_widths, pool, scaled
-from comppow.operations.like_runs import cost_of, runs_like
+from comppow.operations.browse.like_runs import cost_of, runs_like
 from comppow.store.item import Item
 from comppow.store.profiles import read_profile
 from comppow.store.recordings import read_recording

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from comppow.core.progress import Progress, quiet
-from comppow.operations.budget import plan_budget
+from comppow.operations.budget.planning import plan_budget
 from comppow.operations.profiles import profile_workload
-from comppow.operations.sweeps import Method, sweep_workload
+from comppow.operations.sweep.running import Method, sweep_workload
 from comppow.store.item import Item
 from comppow.store.store import Store
 

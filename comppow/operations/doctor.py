@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import comppow
-from comppow.collect.survey import Trial, survey
+from comppow.collect.sampler.survey import Trial, survey
 from comppow.control.lease import obstacles
 from comppow.control.status import active_leases
 from comppow.core import signals

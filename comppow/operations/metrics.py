@@ -7,8 +7,8 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, start_http_server
 
-from comppow.cluster.exposition import NodeCollector
-from comppow.cluster.meter import Meter
+from comppow.cluster.prometheus.exposition import NodeCollector
+from comppow.cluster.prometheus.meter import Meter
 from comppow.core.errors import InputError
 from comppow.devices.batches import batched
 from comppow.devices.factory import Node, open_node

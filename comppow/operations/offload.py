@@ -15,10 +15,10 @@ from comppow.core.errors import InputError
 from comppow.core.origin import weakest
 from comppow.core.units import format_joules, format_seconds
 from comppow.core.workload import Gemm
-from comppow.formats.networks import Block, Uplink, read_network
+from comppow.formats.inputs.networks import Block, Uplink, read_network
 from comppow.models.job import Floats
-from comppow.operations.recommendations import sweep_behind
-from comppow.operations.swept_curves import curves_in
+from comppow.operations.recommend.from_sweep import sweep_behind
+from comppow.operations.sweep.curves import curves_in
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
 from comppow.store.store import Store

@@ -16,7 +16,7 @@ from comppow.core.units import format_joules, format_seconds, format_watts
 from comppow.core.workload import parse_workload
 from comppow.devices.factory import open_node
 from comppow.devices.pytorch.runner import compute_cus
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Item, Meta
 from comppow.store.profiles import write_profile
 from comppow.store.recordings import read_recording

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from comppow.cluster import hooks
+from comppow.cluster.slurm import hooks
 from comppow.control import standing
 from comppow.control.changelog import Change, log, read_log
 from comppow.control.entry import Entry, this_process

@@ -6,7 +6,7 @@ from comppow.allocate.tiles.shortlist import shortlist
 from comppow.allocate.tiles.targets import MAX_THREADS, TARGETS, Target
 from comppow.core.errors import InputError
 from comppow.core.workload import DTYPE_BYTES
-from comppow.formats.loop_nests import read_loop_nest
+from comppow.formats.inputs.loop_nests import read_loop_nest
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
 from comppow.store.store import Store

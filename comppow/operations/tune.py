@@ -6,7 +6,7 @@ from typing import Any
 
 from comppow.allocate.tuner.controller import Pick
 from comppow.allocate.tuner.trials import Trials
-from comppow.collect.capture import useful_rate_hz
+from comppow.collect.sampler.capture import useful_rate_hz
 from comppow.collect.tuning import RATE_HZ, Tuning
 from comppow.core.errors import StoreError
 from comppow.core.goal import DEFAULT_MAX_SLOWDOWN
@@ -14,9 +14,9 @@ from comppow.core.recommendation import Recommendation
 from comppow.core.setting import Setting
 from comppow.core.text import counted, encodable
 from comppow.devices.factory import Node, open_node
-from comppow.operations.record import Run
-from comppow.operations.record_job import Outcome
-from comppow.operations.steering import steer, steered
+from comppow.operations.record.job import Outcome
+from comppow.operations.record.recorder import Run
+from comppow.operations.record.steering import steer, steered
 from comppow.store.item import Meta
 from comppow.store.recommendations import write_recommendations
 from comppow.store.store import Store

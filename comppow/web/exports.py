@@ -11,8 +11,8 @@ from dash.development.base_component import Component
 
 from comppow.core.errors import ComppowError
 from comppow.core.goal import Goal
-from comppow.operations.export import TARGETS, Export, Options, export_item
-from comppow.operations.frontier import goal_of
+from comppow.operations.browse.frontier import goal_of
+from comppow.operations.export.targets import TARGETS, Export, Options, export_item
 from comppow.store.item import Item
 from comppow.web import blocks
 from comppow.web.page import Request

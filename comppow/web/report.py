@@ -6,7 +6,7 @@ from typing import Any
 
 from dash import dcc, html
 
-from comppow.operations.jostling import profiled_in
+from comppow.operations.browse.jostling import profiled_in
 from comppow.store.store import Store
 from comppow.web.app import ASSETS, PLOTLY
 from comppow.web.page import Request

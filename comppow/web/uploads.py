@@ -9,7 +9,7 @@ from pathlib import Path
 from werkzeug.datastructures import FileStorage
 
 from comppow.core.errors import ComppowError, InputError
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from comppow.operations.profiles import stitch_item
 from comppow.store.item import Item
 from comppow.store.store import Store

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import comppow
-from benchmarks.search import shares
-from benchmarks.search_data import CLOCK_SETS, POWER_CAP_SETS, load
 from comppow import Measurement, Setting
-from comppow.allocate.exploration import Search
+from comppow.allocate.search.exploration import Search
 from comppow.core.goal import Goal
 from comppow.core.sweep import Choice
-from comppow.models.belief import Prior
+from comppow.models.surrogate.posterior import Prior
+from tests.rigs.public_sweeps import CLOCK_SETS, POWER_CAP_SETS, load
+from tests.rigs.search_scores import shares
 from tests.rigs.sweep_tables import best_setting, clock_table, textbook
 
 

@@ -10,7 +10,7 @@ from comppow.allocate.tiles.model import TileModel
 from comppow.allocate.tiles.solver import best_tiles
 from comppow.allocate.tiles.targets import TARGETS
 from comppow.core.errors import InputError
-from comppow.formats.loop_nests import parse_loop_nest
+from comppow.formats.inputs.loop_nests import parse_loop_nest
 
 MATMUL = "Out[i,j] += In[i,k] * Ker[k,j]"
 

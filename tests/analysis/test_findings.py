@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from comppow.analysis.findings import find_waste
-from comppow.analysis.usage import usage_of
+from comppow.analysis.findings.usage import usage_of
+from comppow.analysis.findings.waste import find_waste
 from comppow.core.recording import Recording
 from tests.rigs.recordings import kernels, samples, track
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.cluster.cron import Cron
+from comppow.cluster.schedule.cron import Cron
 from comppow.core.errors import InputError
 
 ZONES = [

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.cluster import gres
-from comppow.cluster.request import parse_request
+from comppow.cluster.slurm import gres
+from comppow.cluster.slurm.request import parse_request
 from comppow.control.location import journal_path
 from comppow.core.errors import InputError
 from comppow.core.setting import Setting

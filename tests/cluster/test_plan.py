@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.cluster.plan import read_plan
+from comppow.cluster.schedule.plan import read_plan
 from comppow.core.errors import InputError
 from comppow.core.setting import Setting
 

@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from comppow.allocate.recommend import recommend
-from comppow.cluster.tasks import Place, Result, Task, Workspace
+from comppow.cluster.slurm.tasks import Place, Result, Task, Workspace
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
 from comppow.core.measurement import Measurement

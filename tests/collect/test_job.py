@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from comppow.collect.job import run_job, start_job
+from comppow.collect.job.launch import run_job, start_job
 from comppow.core.errors import InputError
 from tests.rigs.waiting import running, until
 
-WRAPPER = "import sys; from comppow.collect.job import run_job; sys.exit(run_job(sys.argv[1:]))"
+WRAPPER = "import sys; from comppow.collect.job.launch import run_job; sys.exit(run_job(sys.argv[1:]))"
 COUNTER = """
 import signal, sys, time
 seen = []

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.collect.job_sweep.output import JobOutput
-from comppow.collect.job_sweep.plan import parse_environments
-from comppow.collect.job_sweep.serving import LoadReport
-from comppow.collect.job_sweep.steps import MarkedSteps
+from comppow.collect.job.output import JobOutput
+from comppow.collect.job.steps import MarkedSteps
+from comppow.collect.sweep.job.plan import parse_environments
+from comppow.collect.sweep.job.serving import LoadReport
 from comppow.core.errors import InputError
 from comppow.formats.job_output import parse_metrics
-from comppow.store.spool_marks import Mark
+from comppow.store.spool.marks import Mark
 
 
 def output_of(lines, *metrics):

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from comppow.collect import polling
-from comppow.collect.channel import Channel
-from comppow.collect.polling import Poller
+from comppow.collect.sampler import polling
+from comppow.collect.sampler.channel import Channel
+from comppow.collect.sampler.polling import Poller
 from comppow.core.errors import DeviceError
 from comppow.core.gpu import SensorInfo
 from comppow.devices.interfaces import Reading
@@ -73,7 +73,7 @@ def test_a_read_that_hangs_stops_only_its_own_gpu(poll, monkeypatch):
 
 
 def test_a_sensor_that_will_not_open_leaves_blank_rows_and_is_tried_again(poll, monkeypatch):
-    monkeypatch.setattr("comppow.collect.channel.REOPEN_EVERY_S", 0.1)
+    monkeypatch.setattr("comppow.collect.sampler.channel.REOPEN_EVERY_S", 0.1)
     meters = []
 
     def open_sensor():

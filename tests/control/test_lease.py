@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from comppow.control import tenure
+from comppow.control import registration
 from comppow.control.lease import active_leases, allowed_range, hold, obstacles
 from comppow.core.errors import ControlError
 from comppow.core.setting import Setting
@@ -119,8 +119,8 @@ def test_a_forked_child_does_not_end_the_lease(node, devices):
 
 
 def test_the_log_says_who_changed_what_and_counts_what_is_too_frequent(node, devices, cli, monkeypatch):
-    monkeypatch.setattr(tenure, "LOGGED_IN_FULL", 1)
-    monkeypatch.setattr(tenure, "LOG_PERIOD_S", 3600)
+    monkeypatch.setattr(registration, "LOGGED_IN_FULL", 1)
+    monkeypatch.setattr(registration, "LOG_PERIOD_S", 3600)
     monkeypatch.setenv("SUDO_USER", "someone")
     with hold(devices[:1], Setting(power_cap_w=500)) as lease:
         for watts in (400, 450, 550):

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 from comppow.export import env, kubernetes, markdown, policy, shell, slurm
 from comppow.export.handover import Handover
-from comppow.operations.export import TARGETS, targets_for
+from comppow.operations.export.targets import TARGETS, targets_for
 from comppow.store.draft import drafting
 from comppow.store.item import Meta
 from tests.rigs.cappable_node import CappableNode, recommendation, stored_advice

@@ -9,7 +9,7 @@ import pytest
 
 from comppow.core.errors import InputError
 from comppow.formats.files import MAX_BYTES
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from tests.rigs.printed_reports import AMD_METRIC, NVIDIA_SCREEN, ROCM_TABLE, printed
 
 SEEDS = [

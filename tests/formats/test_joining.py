@@ -1,6 +1,6 @@
 """Several files of one kind, imported together."""
 
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 
 
 def test_a_file_for_each_gpu_takes_its_number_from_its_name(files, store):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import comppow
-from benchmarks.models import our_errors
-from benchmarks.search_data import CLOCK_SETS, load
 from comppow import Measurement, Setting
-from comppow.models import forms
+from comppow.models.response import forms
+from tests.rigs.fit_scores import our_errors
+from tests.rigs.public_sweeps import CLOCK_SETS, load
 from tests.rigs.sweep_tables import clock_table, textbook
 
 KNOB = np.linspace(0.4, 1, 7)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from comppow.collect.job_sweep import windows
+from comppow.collect.sweep.job import windows
 from comppow.core.setting import Setting
 from comppow.devices.simulated.chip import Chip
 from tests import needs

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from comppow.core.gpu import Gpu
-from comppow.operations.applicable import same_model
+from comppow.operations.recommend.applicable import same_model
 from tests import needs
 from tests.rigs import fake_amdsmi, fake_nvml
 from tests.rigs.cappable_node import FACTORY, CappableNode, recommendation, stored_advice

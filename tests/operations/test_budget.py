@@ -13,7 +13,7 @@ from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
 from comppow.core.sweep import Point, Sweep
 from comppow.formats.host_lists import expand_names
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from comppow.store.sweeps import write_sweep
 from tests import needs

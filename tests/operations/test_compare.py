@@ -6,7 +6,7 @@ from comppow.core.recording import Recording
 from comppow.core.setting import Setting
 from comppow.operations.compare import compare_items
 from comppow.operations.profiles import profile_workload
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from comppow.store.sweeps import write_sweep
 from tests.rigs.recordings import at, samples, saved, track

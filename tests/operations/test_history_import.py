@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.cluster import prometheus as client
+from comppow.cluster.prometheus import client
 from comppow.core.errors import InputError
-from comppow.operations.history_import import parse_moment
+from comppow.operations.importing.prometheus import parse_moment
 from tests.rigs.prometheus import prometheus
 
 START_S, SPAN_S = 1_740_830_400, 7200

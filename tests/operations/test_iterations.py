@@ -2,11 +2,11 @@ import pandas as pd
 import pytest
 
 from comppow.analysis.iterations.recorded import find_loop
-from comppow.collect.capture import capture
+from comppow.collect.sampler.capture import capture
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
 from comppow.formats import traces
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from tests.rigs.simulated_loop import ALL_GATHER, GEMM, Loop
 from tests.rigs.simulation import random_chip

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comppow.core.errors import InputError
-from comppow.formats.networks import parse_rate
+from comppow.formats.inputs.networks import parse_rate
 
 SWEEP = """workload,clock_mhz,time_s,energy_j
 head,1000,0.010,0.20

@@ -8,7 +8,7 @@ import pytest
 
 from comppow.core.gpu import Gpu
 from comppow.core.setting import Setting
-from comppow.operations.schedule import schedule_status
+from comppow.operations.schedule.status import schedule_status
 from comppow.store.ledger import Baseline, Ledger, Run
 from comppow.store.sweeps import read_sweep
 from tests.rigs import amd_tree, fake_amdsmi, fake_nvml

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from comppow.collect.capture import capture
+from comppow.collect.sampler.capture import capture
 from comppow.devices.factory import open_node
-from comppow.operations.record import recording
+from comppow.operations.record.recorder import recording
 from comppow.store.item import Meta
 from comppow.store.recordings import read_recording
 from tests.rigs.waiting import until

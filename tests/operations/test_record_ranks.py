@@ -9,9 +9,9 @@ from contextlib import ExitStack
 import pytest
 
 import comppow
-from comppow.collect.ranks import sharing_key
+from comppow.collect.sampler.ranks import sharing_key
 from comppow.devices.factory import open_node
-from comppow.operations.spools import recover
+from comppow.operations.record.spools import recover
 from tests.rigs.spools import START_NS, append_steady, open_spool
 from tests.rigs.waiting import running, samplers_of, until
 

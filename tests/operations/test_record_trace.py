@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from comppow.collect.injected.comppow_trace import pci_address
-from comppow.collect.tracing import add_kernels
+from comppow.collect.job.tracing import add_kernels
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
 from tests import needs

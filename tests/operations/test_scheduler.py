@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from comppow.cluster.timetable import is_owed
-from comppow.operations.schedule import schedule_status
+from comppow.cluster.schedule.timetable import is_owed
+from comppow.operations.schedule.status import schedule_status
 from comppow.store.ledger import Booking, Ledger, Run
 from comppow.store.sweeps import read_sweep
 from tests.rigs import fake_amdsmi

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comppow.analysis.envelope import drawable
-from comppow.operations.series import track_series
+from comppow.operations.browse.series import track_series
 from tests.rigs.recordings import at, samples, saved, track
 
 

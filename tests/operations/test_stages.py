@@ -9,8 +9,8 @@ from comppow.core.measurement import Measurement
 from comppow.core.recording import Recording, Track
 from comppow.core.setting import Setting
 from comppow.core.sweep import Point, Sweep
-from comppow.operations.recordings import save_recording
-from comppow.operations.stages import plan_stage_clocks
+from comppow.operations.record.storing import save_recording
+from comppow.operations.stages.planning import plan_stage_clocks
 from comppow.store.item import Meta
 from comppow.store.sweeps import write_sweep
 from tests.rigs import fake_amdsmi

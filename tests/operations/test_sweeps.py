@@ -9,15 +9,15 @@ import pytest
 
 from comppow import ComppowError, Setting
 from comppow.allocate.recommend import recommend
-from comppow.collect.sweeping_bench import open_bench
+from comppow.collect.sweep.kernel_bench import open_bench
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
 from comppow.core.sweep import Choice
 from comppow.core.workload import parse_workload
-from comppow.operations.recordings import save_recording
-from comppow.operations.sweeps import Method, sweep_workload
-from comppow.operations.sweeps_live import measure_sweep
+from comppow.operations.record.storing import save_recording
+from comppow.operations.sweep.live import measure_sweep
+from comppow.operations.sweep.running import Method, sweep_workload
 from comppow.store.item import Meta
 from comppow.store.sweeps import read_sweep
 from tests.rigs import fake_amdsmi
@@ -137,7 +137,7 @@ import dataclasses, time
 from comppow.core.workload import parse_workload
 from comppow.devices.factory import open_node
 from comppow.devices.interfaces import Execution
-from comppow.operations.sweeps_live import Method, measure_sweep
+from comppow.operations.sweep.live import Method, measure_sweep
 from comppow.store.store import Store
 
 class Bystander:

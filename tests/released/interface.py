@@ -13,7 +13,7 @@ import typer.main
 import comppow
 from comppow.cli.commands import COMMANDS
 from comppow.cli.main import build, main
-from comppow.operations.export import TARGETS
+from comppow.operations.export.targets import TARGETS
 from tests.released import tour
 
 PINNED = Path(__file__).with_name("interface.json")

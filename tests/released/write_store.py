@@ -7,7 +7,7 @@ from pathlib import Path
 
 from comppow.cli.main import main
 from comppow.store.item import FORMAT_VERSION
-from comppow.store.spool_format import MARKS, SPOOLS
+from comppow.store.spool.layout import MARKS, SPOOLS
 from tests.released import tour
 from tests.rigs.spools import START_NS, append_steady, open_spool
 

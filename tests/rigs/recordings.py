@@ -5,7 +5,7 @@ import pandas as pd
 
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 
 EPOCH_NS = 1_750_000_000 * 10**9

@@ -5,7 +5,8 @@ import json
 import time
 
 from comppow.devices import batches
-from comppow.devices.amd import sensor, socket_sensor, table_file, table_probe, table_stream
+from comppow.devices.amd import sensor, socket_sensor
+from comppow.devices.amd.pm_metrics import file as table_file
 from comppow.devices.batches import to_readings
 from tests.rigs import amd_tree
 
@@ -15,7 +16,7 @@ class MadeUpTime:
 
     def __init__(self, monkeypatch, on_sleep):
         self.now_ns, self._on_sleep, self._epoch_ns = 10**9, on_sleep, time.time_ns()
-        for module in (batches, sensor, socket_sensor, table_file, table_probe, table_stream):
+        for module in (batches, sensor, socket_sensor, table_file, probe, stream):
             monkeypatch.setattr(module, "time", self)
 
     def monotonic_ns(self):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from comppow.collect.capture import capture
+from comppow.collect.sampler.capture import capture
 from comppow.collect.stage_clocks import StageClocks, Switch
 from comppow.collect.tuning import RATE_HZ, Tuning
 from comppow.control.lease import hold
@@ -15,9 +15,9 @@ from comppow.core.setting import Setting
 from comppow.core.sweep import Point, Sweep
 from comppow.core.workload import parse_workload
 from comppow.devices.interfaces import Burst
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
-from comppow.store.spool_marks import Mark
+from comppow.store.spool.marks import Mark
 from comppow.store.sweeps import write_sweep
 from tests.rigs.simulation import Truth, node_of, simulated_device, true_measurement
 

@@ -5,9 +5,9 @@ from array import array
 
 from comppow.core.gpu import Gpu, SensorInfo
 from comppow.store.item import Meta
-from comppow.store.spool import create_spool
-from comppow.store.spool_format import TrackState
-from comppow.store.spool_writer import SpoolWriter
+from comppow.store.spool.folders import create_spool
+from comppow.store.spool.layout import TrackState
+from comppow.store.spool.writer import SpoolWriter
 
 START_NS = 1_800_000_000 * 10**9
 

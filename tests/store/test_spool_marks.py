@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from comppow.collect import injected
 from comppow.collect.injected.comppow_marks import Marker
-from comppow.store.spool_marks import Mark, MarkReader, marks_table
+from comppow.store.spool.marks import Mark, MarkReader, marks_table
 from tests.rigs.pythons import python_310
 
 

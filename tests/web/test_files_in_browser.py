@@ -7,7 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from tests.rigs.dashboard import drawn, serving
 
 MARKUP = "<img src=x onerror=alert(1)><a href=//x>b</a></script>"

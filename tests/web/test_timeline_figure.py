@@ -4,7 +4,7 @@ import pytest
 
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
-from comppow.operations.recordings import save_recording
+from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from comppow.web.page import Request
 from comppow.web.pages.timeline import figure_for

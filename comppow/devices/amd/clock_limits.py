@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from comppow.core.errors import DeviceError
-from comppow.devices.amd import pm_metrics, sysfs
+from comppow.devices.amd import sysfs
+from comppow.devices.amd.pm_metrics import layout
 from comppow.devices.interfaces import Range
 
 LEVEL_FILE = "power_dpm_force_performance_level"
@@ -49,6 +50,6 @@ def hardware_range(card: sysfs.Card) -> Range | None:
 def _firmware_range(card: sysfs.Card) -> tuple[float, float] | None:
     try:
         data = sysfs.read_bytes(card.path / "pm_metrics")
-        return pm_metrics.choose_layout(data).clock_range_mhz(data)
+        return layout.choose_layout(data).clock_range_mhz(data)
     except (OSError, DeviceError):
         return None

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from comppow.core.errors import DeviceError
-from comppow.devices.amd import gpu_metrics, identity, pm_metrics, smi, sysfs
+from comppow.devices.amd import gpu_metrics, identity, smi, sysfs
+from comppow.devices.amd.pm_metrics import layout as pm_metrics
 
 # Only these go into a report. `unique_id` and `serial_number` must never be among them.
 _DEVICE_FILES = (

@@ -5,7 +5,8 @@ from typing import Any
 
 from comppow.core.errors import DeviceError
 from comppow.core.gpu import Gpu
-from comppow.devices.amd import clock_limits, pm_metrics, smi, sysfs, topology
+from comppow.devices.amd import clock_limits, smi, sysfs, topology
+from comppow.devices.amd.pm_metrics import layout
 
 # Libraries and drivers name one product in several ways. Advice is tied to a model, so the name is fixed.
 _MODELS = {
@@ -79,11 +80,11 @@ def _model(card: sysfs.Card, asic: dict[str, Any]) -> str:
 
 def _firmware(card: sysfs.Card) -> str | None:
     try:
-        version = pm_metrics.parse_header(sysfs.read_bytes(card.path / "pm_metrics")).firmware
+        version = layout.parse_header(sysfs.read_bytes(card.path / "pm_metrics")).firmware
     except (OSError, DeviceError):
         version = 0
     version = version or sysfs.read_int(card.path / "fw_version/smc_fw_version", 16) or 0
-    return pm_metrics.firmware_name(version) if 0 < version < 2**32 else None
+    return layout.firmware_name(version) if 0 < version < 2**32 else None
 
 
 def _library_cap_w(card: sysfs.Card) -> float | None:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from comppow.core import signals
 from comppow.core.errors import DeviceError
 from comppow.core.gpu import SensorInfo
-from comppow.devices.amd import sysfs, trust
-from comppow.devices.amd.table_probe import TableProbe
-from comppow.devices.amd.table_stream import TableStream
+from comppow.devices.amd import sysfs
+from comppow.devices.amd.pm_metrics import trust
+from comppow.devices.amd.pm_metrics.probe import TableProbe
+from comppow.devices.amd.pm_metrics.stream import TableStream
 from comppow.devices.batches import batched, blank_after, concatenate, reading_at, to_batch, to_readings
 from comppow.devices.energy_meter import EnergyMeter
 from comppow.devices.interfaces import Batch, BatchSensor, Reading

@@ -8,7 +8,7 @@ from comppow.core import signals
 from comppow.core.errors import DeviceError
 from comppow.core.gpu import SensorInfo
 from comppow.devices.amd import gpu_metrics, smi, sysfs
-from comppow.devices.amd.pm_metrics import JOULES_PER_COUNT
+from comppow.devices.amd.pm_metrics.layout import JOULES_PER_COUNT
 from comppow.devices.energy_meter import EnergyMeter, is_plausible
 from comppow.devices.interfaces import Reading
 

@@ -11,8 +11,9 @@ from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
 from comppow.core.units import NS_PER_S, format_seconds
 from comppow.formats.gpu_names import Codes, by_name, place, split_rows
+from comppow.formats.guessing import interleaved_gpus
 from comppow.formats.hints import MAX_GPUS, Hints
-from comppow.formats.power import counters, identity, timeline, turns
+from comppow.formats.power import counters, identity, timeline
 from comppow.formats.power.roles import MEASURES, Group, find_groups, time_columns
 from comppow.formats.power.samples import make_samples
 from comppow.formats.power.tool import Tool
@@ -155,18 +156,18 @@ class _Log:
         codes = np.zeros(len(self.rows), np.intp)
         time_ns = None if self._time_ns is None else self._time_ns[timed]
         steady = [values[role][timed] for role in _STEADY_ROLES if role in values]
-        found: turns.Turns | None
+        found: interleaved_gpus.Turns | None
         if self._hints.gpus:
-            codes[timed] = turns.given_turns(time_ns, int(self._timed.sum()), self._hints.gpus)
+            codes[timed] = interleaved_gpus.given_turns(time_ns, int(self._timed.sum()), self._hints.gpus)
             return codes
         if time_ns is None:
-            count = turns.turns_by_value(steady)
+            count = interleaved_gpus.turns_by_value(steady)
             if count == 1 and self._tool.vendor == "nvidia":
-                count = turns.turns_by_line(self.rows.lines)
+                count = interleaved_gpus.turns_by_line(self.rows.lines)
             found = np.arange(len(codes)) % count
         else:
             power_w = values["power"][timed] if "power" in values else None
-            found = turns.find_turns(
+            found = interleaved_gpus.find_turns(
                 time_ns, power_w, steady, self._notes, nvidia=self._tool.vendor == "nvidia"
             )
         if found is not None and found.max(initial=0) > 0:

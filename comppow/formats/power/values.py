@@ -6,12 +6,12 @@ import numpy as np
 
 from comppow.core.errors import InputError
 from comppow.core.units import format_watts
+from comppow.formats.guessing.magnitudes import in_likely_unit
 from comppow.formats.hints import ROLES
 from comppow.formats.notes import quoted
 from comppow.formats.power.counters import PLAUSIBLE_W
 from comppow.formats.power.roles import MEASURES, POWERS, Roles
 from comppow.formats.tables.columns import MEGAHERTZ, PERCENT, SECONDS, WATTS, Column
-from comppow.formats.tables.magnitudes import in_likely_unit
 from comppow.formats.tables.numbers import Floats, numbers, stated_unit
 from comppow.formats.tables.table import Cells, Rows
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from comppow.formats.guessing.named_settings import named_setting
 from comppow.formats.hints import PARTS, ROLES, Hints
-from comppow.formats.sweeps.named_settings import named_setting
 from comppow.formats.tables.columns import JOULES, MEGAHERTZ, SECONDS, WATTS, Column, matching
 from comppow.formats.tables.numbers import Floats, numbers
 from comppow.formats.tables.table import Table

@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
+from comppow.formats.guessing.magnitudes import typical
 from comppow.formats.sweeps.quantities import could_be, in_base_unit
 from comppow.formats.tables.columns import Column
-from comppow.formats.tables.magnitudes import typical
 from comppow.formats.tables.numbers import stated_unit
 from comppow.formats.tables.table import Table
 

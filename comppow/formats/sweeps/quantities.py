@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from comppow.core.units import format_watts
+from comppow.formats.guessing.magnitudes import in_likely_unit, typical
 from comppow.formats.hints import ROLES
 from comppow.formats.notes import Notes, quoted
 from comppow.formats.tables.columns import SECONDS, Column
-from comppow.formats.tables.magnitudes import in_likely_unit, typical
 from comppow.formats.tables.numbers import Floats, numbers, stated_unit
 from comppow.formats.tables.table import Cells, Rows
 from comppow.formats.tables.times import clock_lengths, unit_needed

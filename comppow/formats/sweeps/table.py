@@ -13,11 +13,11 @@ from comppow.core.origin import Origin, weakest
 from comppow.core.setting import Setting
 from comppow.core.sweep import Point, Sweep
 from comppow.formats.gpu_names import gpu_id
+from comppow.formats.guessing.named_settings import named_setting
 from comppow.formats.hints import PARTS, Hints
 from comppow.formats.reading import Reading
 from comppow.formats.sweeps.columns import KNOBS, fitting_columns, other_gpus
 from comppow.formats.sweeps.extents import of_one_extent
-from comppow.formats.sweeps.named_settings import named_setting
 from comppow.formats.sweeps.quantities import equalise_work, read_quantities
 from comppow.formats.sweeps.workloads import candidates, workload_names
 from comppow.formats.tables.columns import Column, listing

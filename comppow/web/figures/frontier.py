@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from comppow.allocate.picks import Outcome
+from comppow.allocate.pick import Outcome
 from comppow.core.recommendation import Recommendation
-from comppow.operations.frontier import Frontier
+from comppow.operations.browse.frontier import Frontier
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, Trace, axis, literal
 

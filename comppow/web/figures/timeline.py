@@ -12,7 +12,7 @@ import pandas as pd
 from comppow.analysis.envelope import LIMITED_PCT, Line
 from comppow.core import signals
 from comppow.core.gpu import Gpu
-from comppow.operations.timeline import Lanes, Window
+from comppow.operations.browse.timeline import Lanes, Window
 from comppow.web.figures import style
 from comppow.web.figures.panels import Band, Panels, Vector, corners
 from comppow.web.figures.style import CLASS_COLOURS, COLOURS, NAMES, Figure, Trace, fade, literal, numbers

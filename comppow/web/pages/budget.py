@@ -1,7 +1,7 @@
 """A rack's budget, and what moving it costs."""
 
 from comppow.core.units import format_watts
-from comppow.operations.budget import replan_budget
+from comppow.operations.budget.planning import replan_budget
 from comppow.store.item import Item
 from comppow.web import blocks, controls
 from comppow.web.figures.budget import caps_figure, slowdown_figure

@@ -4,7 +4,7 @@ import numpy as np
 from dash.development.base_component import Component
 
 from comppow.core.workload import COLLECTIVES
-from comppow.operations.jostling import (
+from comppow.operations.browse.jostling import (
     MAX_PROFILES,
     Profiled,
     Readings,

@@ -12,7 +12,7 @@ from comppow.core.setting import Setting
 from comppow.core.units import format_joules
 from comppow.store.item import Item
 from comppow.store.recommendations import KINDS
-from comppow.store.spool import live_spools
+from comppow.store.spool.folders import live_spools
 from comppow.web import blocks
 from comppow.web.page import NothingStored, Page, Parts, Request, href
 

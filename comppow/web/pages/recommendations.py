@@ -10,9 +10,9 @@ from dash.development.base_component import Component
 from comppow.core.errors import StoreError
 from comppow.core.recommendation import Recommendation
 from comppow.core.sweep import Choice
-from comppow.operations.applicable import ADVISING, vendor_of
-from comppow.operations.export import targets_for
-from comppow.operations.frontier import advice_for, frontier_of, goal_of
+from comppow.operations.browse.frontier import advice_for, frontier_of, goal_of
+from comppow.operations.export.targets import targets_for
+from comppow.operations.recommend.applicable import ADVISING, vendor_of
 from comppow.store.item import Item
 from comppow.store.recommendations import read_recommendations
 from comppow.web import blocks, controls

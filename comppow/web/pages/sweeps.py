@@ -7,7 +7,7 @@ from typing import Any
 from dash import html
 from dash.development.base_component import Component
 
-from comppow.operations.schedule import schedule_status
+from comppow.operations.schedule.status import schedule_status
 from comppow.web import blocks, controls
 from comppow.web.figures.change import drift_figure
 from comppow.web.page import NothingStored, Page, Parts, Request, href

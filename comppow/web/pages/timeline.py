@@ -9,10 +9,10 @@ from dash import html
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.units import format_joules, format_seconds
-from comppow.operations.timeline import Span, live_window, stored_window, with_iterations
+from comppow.operations.browse.timeline import Span, live_window, stored_window, with_iterations
 from comppow.store.draft import to_json
 from comppow.store.item import Item
-from comppow.store.spool import Spool, live_spools
+from comppow.store.spool.folders import Spool, live_spools
 from comppow.web import blocks, controls
 from comppow.web.exports import download_link
 from comppow.web.figures.breakdown import energy_figure, time_figure

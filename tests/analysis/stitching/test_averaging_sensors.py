@@ -6,7 +6,7 @@ import pytest
 
 from comppow.analysis.stitching import stitch
 from comppow.core.recording import Recording
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from comppow.store.recordings import read_recording
 from tests.rigs.sensors import averaged, drawn, metered, pulses, to_ns
 

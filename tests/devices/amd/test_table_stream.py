@@ -9,9 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.devices.amd import pm_metrics, sysfs, table_file, table_stream
-from comppow.devices.amd.table_columns import cut_columns, rises_of, table_at
-from comppow.devices.amd.table_probe import TableProbe
+from comppow.devices.amd import sysfs
+from comppow.devices.amd.pm_metrics import file as table_file
+from comppow.devices.amd.pm_metrics import layout as pm_metrics
+from comppow.devices.amd.pm_metrics import stream as table_stream
+from comppow.devices.amd.pm_metrics.columns import cut_columns, rises_of, table_at
+from comppow.devices.amd.pm_metrics.probe import TableProbe
 from comppow.devices.batches import to_readings
 from tests.rigs import amd_tree
 

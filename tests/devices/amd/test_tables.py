@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comppow.core.errors import DeviceError
-from comppow.devices.amd import gpu_metrics, pm_metrics, trust
+from comppow.devices.amd import gpu_metrics
+from comppow.devices.amd.pm_metrics import layout, trust
 
 # File offsets in layouts A, B and C, by `offsetof` on the kernel's headers.
 OFFSETS = {
@@ -43,7 +44,7 @@ def blank_table(ip, firmware):
 
 
 def parse(data):
-    return pm_metrics.choose_layout(bytes(data)).parse(bytes(data))
+    return layout.choose_layout(bytes(data)).parse(bytes(data))
 
 
 @pytest.mark.parametrize(("ip", "firmware", "column"), VERSIONS)
@@ -62,9 +63,7 @@ def test_each_layout_is_chosen_as_the_driver_does_and_read_at_its_offsets(ip, fi
 
 def test_the_reference_table_gives_its_stated_energies(reference):
     table = parse((reference / "amd/made-up/pm_metrics_mi300x.bin").read_bytes())
-    joules = [
-        counts * pm_metrics.JOULES_PER_COUNT for counts in (table.socket, table.xcd, table.iod, table.hbm)
-    ]
+    joules = [counts * layout.JOULES_PER_COUNT for counts in (table.socket, table.xcd, table.iod, table.hbm)]
     assert joules == [1_000_000, 600_000, 250_000, 150_000]
 
 

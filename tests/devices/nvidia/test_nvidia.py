@@ -13,7 +13,7 @@ from comppow.devices.factory import open_node
 from comppow.devices.nvidia import sensor as sensor_module
 from comppow.devices.nvidia.counter_audit import CounterAudit
 from comppow.devices.nvidia.discovery import find_devices
-from comppow.operations.record import recording
+from comppow.operations.record.recorder import recording
 from comppow.store.item import Meta
 from tests.rigs import fake_nvml
 from tests.rigs.fake_nvml import GPU_IS_LOST, NO_PERMISSION, NOT_SUPPORTED, gpu

@@ -2,7 +2,7 @@
 
 import pytest
 
-from comppow.analysis.findings import find_waste
+from comppow.analysis.findings.waste import find_waste
 from tests.rigs.importing import energies, warned
 
 

@@ -13,7 +13,7 @@ from comppow.core.errors import ComppowError, InputError
 from comppow.formats import traces
 from comppow.formats.notes import Notes
 from comppow.formats.traces import json_stream, tracks
-from comppow.operations.importing import import_files
+from comppow.operations.importing.files import import_files
 from tests.rigs import trace_files as files
 
 TEXT = st.text('{}[],:"\\ aé', max_size=6)

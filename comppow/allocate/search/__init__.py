@@ -1,0 +1,1 @@
+"""Choosing which settings to measure. Start at `exploration`."""

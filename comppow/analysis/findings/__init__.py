@@ -1,0 +1,1 @@
+"""Waste that one recording shows. Start at `waste`."""

@@ -1,0 +1,1 @@
+"""Prometheus. `exposition` serves a node's power, and `client` reads a server's history."""

@@ -1,0 +1,1 @@
+"""Plans, and when they run. Start at `plan`."""

@@ -1,0 +1,1 @@
+"""Measuring settings on live GPUs. Start at `loop`."""

@@ -1,0 +1,145 @@
+"""The process and the caps of one job's sweep, within its time."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from comppow.collect.job.launch import Job, start_job
+from comppow.collect.job.signal_relay import Relay
+from comppow.control.lease import Lease
+from comppow.core.errors import ComppowError
+from comppow.core.partition import comm_environment
+from comppow.core.setting import Setting
+from comppow.core.sweep import Choice
+from comppow.core.units import format_seconds
+
+DEFAULT = Choice(Setting())
+
+POLL_S = 0.05
+
+
+class LaunchError(ComppowError):
+    """This launch gives no more measurements. Another might."""
+
+
+class FinishedError(LaunchError):
+    """The job came to its own good end."""
+
+
+class HaltError(ComppowError):
+    """Time is up, or the user has asked to stop. Nothing more may start."""
+
+
+class Held(NamedTuple):
+    choice: Choice
+    start_ns: int
+    end_ns: int
+
+
+def launch_of(choice: Choice) -> Choice:
+    """The part of a choice that lives in the environment, and so takes a launch of its own."""
+    return Choice(Setting(comm_cus=choice.setting.comm_cus), choice.env)
+
+
+class Session:
+    def __init__(
+        self, lease: Lease, relay: Relay, env: Mapping[str, str], vendor: str | None, max_time_s: float
+    ) -> None:
+        self.launches = 0
+        self.status: int | None = None
+        """The exit status of the user's command, where it ended by itself in its own environment."""
+        self.held: list[Held] = []
+        """When each choice other than the default was in force."""
+        self.choice = DEFAULT
+        self._lease, self._relay, self._env, self._vendor = lease, relay, env, vendor
+        self._max_time_s, self._deadline_s = max_time_s, time.monotonic() + max_time_s
+        self._since_ns = 0
+        self._stack = ExitStack()
+        self._job: Job | None = None
+        self._noun = "job"
+        self._interrupted = False
+
+    @property
+    def left_s(self) -> float:
+        return self._deadline_s - time.monotonic()
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupted or self._relay.interrupted or bool(self._job and self._job.interrupted)
+
+    def launch(
+        self, command: Sequence[str], choice: Choice, noun: str, on_line: Callable[[str], None] | None = None
+    ) -> None:
+        """Stop what runs, and start `command` in the environment of `choice`, with no cap."""
+        self.check_time()
+        self.hold(launch_of(self.choice))
+        self.stop()
+        self.check_time()
+        self.hold(launch_of(choice))
+        env = {**self._env, **comm_environment(choice.setting.comm_cus, self._vendor), **dict(choice.env)}
+        self._job, self._noun = self._stack.enter_context(start_job(command, env=env, on_line=on_line)), noun
+        self.launches += 1
+
+    def hold(self, choice: Choice) -> None:
+        self._lease.change(
+            Setting(clock_mhz=choice.setting.clock_mhz, power_cap_w=choice.setting.power_cap_w)
+        )
+        self.note_held()
+        self.choice = choice
+
+    def note_held(self) -> None:
+        now_ns = time.time_ns()
+        if self.choice != DEFAULT:
+            self.held.append(Held(self.choice, self._since_ns, now_ns))
+        self._since_ns = now_ns
+
+    def pause(self, duration_s: float = POLL_S) -> None:
+        """Wait, and raise as soon as measuring cannot go on."""
+        assert self._job
+        end_s = time.monotonic() + duration_s
+        while (status := self._job.wait(POLL_S)) is None and time.monotonic() < end_s:
+            self.check_time()
+        if status is not None and not self.interrupted:
+            self.ended(self._noun, status)
+        self.check_time()
+
+    def run_beside(self, command: Sequence[str], on_line: Callable[[str], None]) -> int:
+        """Run a second command to its end while the first stays up."""
+        with start_job(command, env=self._env, on_line=on_line) as second:
+            while (status := second.wait(POLL_S)) is None:
+                self._interrupted |= second.interrupted
+                self.pause(0)
+            self._interrupted |= second.interrupted
+        if self.interrupted:
+            self.status = status
+            self.check_time()
+        return status
+
+    def ended(self, noun: str, status: int) -> None:
+        if launch_of(self.choice) == DEFAULT:
+            self.status = status
+        if not status:
+            raise FinishedError(f"The {noun} ended before the measurements did.")
+        under = "at the default setting" if self.choice == DEFAULT else f"under {self.choice}"
+        raise LaunchError(f"The {noun} exited with status {status}, {under}.")
+
+    def check_time(self) -> None:
+        if self.interrupted:
+            raise HaltError("The measurements were interrupted.")
+        if self.left_s <= 0:
+            raise HaltError(f"The {format_seconds(self._max_time_s)} of --max-time ran out.")
+
+    def wait(self) -> None:
+        """Let what runs come to its own end."""
+        if self._job:
+            status = self._job.wait()
+            self.status = self.status or status
+
+    def stop(self) -> None:
+        if self._job:
+            self._interrupted = self.interrupted
+            if (status := self._job.wait(0)) is not None and launch_of(self.choice) == DEFAULT:
+                self.status = self.status or status
+        self._job = None
+        self._stack.close()

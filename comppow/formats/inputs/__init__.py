@@ -1,0 +1,1 @@
+"""Files that users write for comppow: racks, networks and loop nests."""

@@ -1,0 +1,1 @@
+"""Time and power against a cap, fitted to measurements. Start at `fit`."""

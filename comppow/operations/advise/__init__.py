@@ -1,0 +1,1 @@
+"""`comppow advise`. Start at `job` for a command, or at `recorded` for files and stored items."""

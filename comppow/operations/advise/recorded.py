@@ -1,0 +1,113 @@
+"""Advice from what has already been measured: logs, traces, sweep tables and stored items."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from comppow.analysis.iterations.marked import loop_name, own_regions
+from comppow.analysis.pace import JOULES_PER_STEP, JOULES_PER_TOKEN
+from comppow.core.errors import InputError
+from comppow.core.goal import Goal
+from comppow.core.progress import Progress, quiet
+from comppow.core.units import format_seconds
+from comppow.formats import vllm
+from comppow.formats.job_output import DURATION, STEPS, TOKENS
+from comppow.operations.advise.action import Evidence
+from comppow.operations.advise.storing import findings_in, with_sweep, write_advice
+from comppow.operations.browse.like_runs import cost_of
+from comppow.operations.importing.files import import_files
+from comppow.store.item import Item, Meta
+from comppow.store.recommendations import KINDS, read_recommendations
+from comppow.store.store import Store
+
+_SAME_SPAN = 0.1
+
+
+def advise_item(store: Store, reference: str, goal: Goal | None = None, *, name: str | None = None) -> Item:
+    """Findings from a recording or a profile, a recommendation from a sweep; earlier advice is drawn again."""
+    item = store.get(reference, "recording", "profile", "sweep", *KINDS)
+    meta = Meta(kind="advice", name=name, origin=item.meta.origin, devices=item.meta.devices)
+    return write_advice(store, _evidence(store, item, goal or Goal()), meta)
+
+
+def advise_files(
+    store: Store,
+    paths: Sequence[Path],
+    goal: Goal | None = None,
+    *,
+    name: str | None = None,
+    progress: Progress = quiet,
+    **hints: Any,
+) -> Item:
+    """Import the files, with the `hints` of `import_files`. A vLLM result among them counts the log's work."""
+    results = [path for path in paths if vllm.is_result(path)]
+    logs = [path for path in paths if path not in results]
+    if len(results) > 1 or not logs:
+        raise InputError(
+            f"{results[0]} is a vLLM benchmark result, which holds no power. Give one result with the power log "
+            "of its run, or measure both with `comppow advise --server CMD --ready URL -- LOAD`."
+        )
+    figures = vllm.read_result(results[0]) if results else {}
+    item = import_files(store, logs, progress=progress, **hints)
+    evidence = _evidence(store, item, goal or Goal())
+    warnings: list[str] = []
+    if figures:
+        work, warnings = _work_in_log(item, figures)
+        evidence = replace(evidence, work=work)
+    return write_advice(store, evidence, Meta(kind="advice", name=name, warnings=tuple(warnings)))
+
+
+def _evidence(store: Store, item: Item, goal: Goal) -> Evidence:
+    if item.kind == "profile":
+        item = store.get(item.meta.sources[0], "recording")
+    if item.kind == "recording":
+        evidence = Evidence(goal=goal, findings=findings_in(item), recording=item, command=item.meta.command)
+        return replace(evidence, work=_work_in_marks(item))
+    recording_id, sweep_id = item.details.get("recording_id"), item.details.get("sweep_id")
+    evidence = Evidence(
+        goal=goal,
+        findings=findings_in(item),
+        recording=store.get(recording_id, "recording") if recording_id else None,
+        command=item.meta.command if item.kind == "advice" else (),
+        blocked=bool(item.details.get("blocked")),
+    )
+    if item.kind == "sweep" or sweep_id:
+        return with_sweep(evidence, store.get(sweep_id or item.id, "sweep"), goal)
+    own_goal = (
+        Goal(**item.details["goal"]) if item.details["recommendations"] and "goal" in item.details else goal
+    )
+    return replace(
+        evidence, goal=own_goal, recommendations=read_recommendations(item), work=item.details.get("work")
+    )
+
+
+def _work_in_marks(recording: Item) -> dict[str, Any] | None:
+    if "marks" not in recording.tables:
+        return None
+    regions = own_regions(recording.table("marks"))
+    name = loop_name(list(map(str, regions["name"])), regions["start_ns"].to_numpy("int64"))
+    step_j = next(
+        (mark["mean_energy_j"] for mark in recording.details["marks"] if mark["name"] == name), None
+    )
+    if not step_j:
+        return None
+    tokens = float(regions["work"][regions["name"] == name].fillna(0).mean()) if "work" in regions else 0
+    default = {JOULES_PER_STEP: step_j, JOULES_PER_TOKEN: step_j / tokens if tokens else None}
+    return {"default": default, "advised": None, "counted_from": {STEPS: "marks"}}
+
+
+def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[dict[str, Any] | None, list[str]]:
+    energy_j, duration_s = cost_of(log)
+    if log.kind != "recording" or not energy_j:
+        return None, ["The vLLM result is not used, since there is no power log beside it."]
+    units = {JOULES_PER_STEP: STEPS, JOULES_PER_TOKEN: TOKENS}
+    default = {name: value for name, value in figures.items() if name not in units.values()}
+    joules = {name: energy_j / figures[unit] if figures.get(unit) else None for name, unit in units.items()}
+    warnings = []
+    if abs(figures.get(DURATION, duration_s) / duration_s - 1) > _SAME_SPAN:
+        warnings.append(
+            f"The log covers {format_seconds(duration_s)} and the benchmark {format_seconds(figures[DURATION])}. "
+            "Joules per token divide the whole log's energy, so cut the log to the run."
+        )
+    return {"default": default | joules, "advised": None, "counted_from": {TOKENS: "output"}}, warnings

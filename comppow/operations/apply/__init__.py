@@ -1,0 +1,1 @@
+"""`comppow apply`. Start at `holding`."""

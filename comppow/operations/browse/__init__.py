@@ -1,0 +1,1 @@
+"""Reading the store, for `list`, `show` and the dashboard. Start at `items`."""

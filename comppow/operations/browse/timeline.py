@@ -1,0 +1,147 @@
+"""A span of a recording, stored or still running, thinned to what a chart can show."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from comppow.analysis.envelope import LIMITED_PCT, Line, drawable
+from comppow.analysis.spans import union
+from comppow.core import signals
+from comppow.core.errors import StoreError
+from comppow.core.gpu import Gpu
+from comppow.operations.browse.series import track_series
+from comppow.store.item import Item
+from comppow.store.recordings import read_part, read_recording, track_entries
+from comppow.store.spool.folders import Spool, read_spool
+
+SIGNALS = (*map(signals.power, signals.COMPONENTS), signals.CLOCK, signals.POWER_LIMIT, LIMITED_PCT)
+LIVE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """One GPU over a span. Few kernels are given one by one; of many, each class's busy share per column."""
+
+    gpu: Gpu
+    series: dict[str, Line]
+    kernels: pd.DataFrame | None = None
+    busy: dict[str, NDArray[np.float64]] | None = None
+
+
+@dataclass(frozen=True)
+class Window:
+    zero_ns: int
+    """When the recording began."""
+    start_ns: int
+    end_ns: int
+    lanes: list[Lanes]
+    marks: pd.DataFrame | None
+
+
+class Span(NamedTuple):
+    """Seconds from the recording's start. None is its start, or its end."""
+
+    start_s: float | None = None
+    end_s: float | None = None
+
+
+def stored_window(item: Item, tracks: Sequence[int], span: Span, *, points: int, most_kernels: int) -> Window:
+    entries = track_entries(item)
+    zero_ns = min((entry.start_ns for entry in entries if entry.start_ns is not None), default=0)
+    start_ns, end_ns = _bounds(span, zero_ns, max((entry.end_ns or zero_ns for entry in entries), default=0))
+
+    def lanes_of(index: int) -> Lanes:
+        series = track_series(item, index, start_ns, end_ns, points=points, only=SIGNALS)
+        if not entries[index].kernels:
+            return Lanes(entries[index].gpu, series)
+        kernels, busy = _kernels(item, index).within(start_ns, end_ns, points, most_kernels // len(tracks))
+        return Lanes(entries[index].gpu, series, kernels, busy)
+
+    with ThreadPoolExecutor(2) as pool:  # One track's rows are decompressed while another's are thinned.
+        lanes = list(pool.map(lanes_of, tracks))
+    return Window(zero_ns, start_ns, end_ns, lanes, _within(_marks(item), start_ns, end_ns))
+
+
+def with_iterations(window: Window, item: Item, track: int) -> Window:
+    """Adds a lane of the iterations found in one track, unless the recording came with one."""
+    stored = _marks(item)
+    if stored is not None and "lane" in stored and (stored["lane"] == "iteration").any():
+        return window
+    found = _within(_iterations(item, track), window.start_ns, window.end_ns)
+    return replace(window, marks=pd.concat([window.marks, found], ignore_index=True))
+
+
+def live_window(spool: Spool, tracks: Sequence[int], span: Span, *, points: int) -> Window:
+    zero_ns = spool.created_ns
+    since_ns = None if span.start_s is None else zero_ns + round(span.start_s * 1e9)
+    recording = read_spool(spool.path, since_ns, LIVE_ROWS)
+    chosen = [recording.tracks[index] for index in tracks if index < len(recording.tracks)]
+    sampled = [
+        (track.gpu, track.samples) for track in chosen if track.samples is not None and len(track.samples)
+    ]
+    if not sampled:
+        raise StoreError(f"Recording {spool.id} has no samples here yet.")
+    start_ns, end_ns = _bounds(
+        span, zero_ns, max(int(samples[signals.TIME].iloc[-1]) for _, samples in sampled)
+    )
+    lanes = [Lanes(gpu, drawable(samples, start_ns, end_ns, points)) for gpu, samples in sampled]
+    return Window(zero_ns, start_ns, end_ns, lanes, _within(recording.marks, start_ns, end_ns))
+
+
+class _Kernels:
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._table = table
+        self._starts_ns = table["start_ns"].to_numpy()
+        self._reach_ns = np.maximum.accumulate(table["end_ns"].to_numpy())
+        self._busy_ns = {}
+        for name, rows in table.groupby("class", observed=True):
+            spans = union(rows["start_ns"].to_numpy(), rows["end_ns"].to_numpy())
+            edges = np.column_stack(spans).ravel() - self._starts_ns[0]
+            so_far = np.repeat(np.append(0, np.cumsum(spans.end_ns - spans.start_ns)), 2)[1:-1]
+            self._busy_ns[str(name)] = (edges.astype(float), so_far.astype(float))
+
+    def within(
+        self, start_ns: int, end_ns: int, columns: int, most: int
+    ) -> tuple[pd.DataFrame | None, dict[str, NDArray[np.float64]] | None]:
+        rows = self._table.iloc[
+            np.searchsorted(self._reach_ns, start_ns) : np.searchsorted(self._starts_ns, end_ns)
+        ]
+        if (shown := rows["end_ns"].to_numpy() >= start_ns).sum() <= most:
+            return rows[shown], None
+        edges = np.linspace(start_ns - self._starts_ns[0], end_ns - self._starts_ns[0], columns + 1)
+        return None, {
+            name: np.diff(np.interp(edges, *busy)) / np.diff(edges) for name, busy in self._busy_ns.items()
+        }
+
+
+@lru_cache(maxsize=16)
+def _kernels(item: Item, index: int) -> _Kernels:
+    return _Kernels(read_part(item, "kernels", index, columns=["name", "class", "start_ns", "end_ns"]))
+
+
+@lru_cache(maxsize=4)
+def _marks(item: Item) -> pd.DataFrame | None:
+    return item.table("marks") if "marks" in item.tables else None
+
+
+@lru_cache(maxsize=8)
+def _iterations(item: Item, track: int) -> pd.DataFrame:
+    from comppow.analysis.iterations.recorded import iteration_marks
+
+    return iteration_marks(read_recording(item).tracks[track], _marks(item))
+
+
+def _bounds(span: Span, zero_ns: int, last_ns: int) -> tuple[int, int]:
+    start_ns = zero_ns + round((span.start_s or 0) * 1e9)
+    end_ns = last_ns if span.end_s is None else zero_ns + round(span.end_s * 1e9)
+    return start_ns, max(end_ns, start_ns + 1000)
+
+
+def _within(marks: pd.DataFrame | None, start_ns: int, end_ns: int) -> pd.DataFrame | None:
+    return None if marks is None else marks[(marks["end_ns"] >= start_ns) & (marks["start_ns"] <= end_ns)]

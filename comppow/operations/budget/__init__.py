@@ -1,0 +1,1 @@
+"""`comppow budget`. Start at `planning`."""

@@ -1,0 +1,136 @@
+"""What a rack draws without caps, from its jobs' recordings."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from comppow.analysis.energy import Series
+from comppow.analysis.rack_load import job_power, peak_and_p99_w
+from comppow.core.errors import InputError
+from comppow.core.rack import Job, Rack
+from comppow.core.units import NS_PER_S, format_seconds
+from comppow.formats.inputs.rack_file import RackFile, listed
+from comppow.operations.browse.groups import PREFIX, group_of
+from comppow.store.item import Item
+from comppow.store.recordings import read_recording, track_entries
+from comppow.store.store import Store
+
+_FINE_ENOUGH_S = 2.0
+
+_Place = tuple[str, str]
+"""A host without its domain, and a GPU's index there."""
+_Part = tuple[Item, tuple[int, ...]]
+"""Some of a recording's tracks."""
+
+
+class Load(NamedTuple):
+    figures: dict[str, Any] | None
+    sources: list[Item]
+    warnings: list[str]
+
+
+def rack_load(store: Store, file: RackFile, budget_w: float) -> Load:
+    """GPUs without a recording count at their limit."""
+    rack = file.rack
+    unrecorded_w = sum(node.gpus * node.max_cap_w for node in rack.nodes)
+    named, places_in = cache(lambda reference: _recordings(store, reference)), cache(_places)
+    gpus_by_part: dict[_Part, float] = defaultdict(float)
+    for job, entry in zip(rack.jobs, file.entries, strict=True):
+        items = {item.id: item for reference in listed(entry.recording or []) for item in named(reference)}
+        if items:
+            parts = _parts(rack, job, {item: places_in(item) for item in items.values()})
+            recorded = sum(len(tracks) for _, tracks in parts)
+            for part in parts:
+                gpus_by_part[part] += len(job.slots) * len(part[1]) / recorded
+            unrecorded_w -= sum(rack.nodes[place].max_cap_w for place, _ in job.slots)
+    if not gpus_by_part:
+        return Load(None, [], [])
+    peak_w, p99_w, together = peak_and_p99_w([_power(*each) for each in gpus_by_part.items()])
+    sources = list(dict.fromkeys(item for item, _ in gpus_by_part))
+    fixed_w = rack.non_gpu_w + unrecorded_w
+    headroom_w = budget_w * (1 - rack.margin) - peak_w - fixed_w
+    node_w = (peak_w + fixed_w - rack.other_w) / len(rack.nodes)
+    figures = {
+        "peak_w": peak_w + fixed_w,
+        "p99_w": p99_w + fixed_w,
+        "coincident": together,
+        "unrecorded_w": unrecorded_w,
+        "headroom_w": headroom_w,
+        "more_nodes": max(0, math.floor(headroom_w / node_w)) if node_w > 0 else None,
+    }
+    apart = "The jobs were not recorded at the same time, so the peak is the sum of their peaks."
+    return Load(figures, sources, [*([] if together else [apart]), *_coarseness(sources)])
+
+
+def _coarseness(sources: Sequence[Item]) -> list[str]:
+    periods_s = (
+        (track.end_ns - track.start_ns) / (track.samples - 1) / NS_PER_S
+        for item in sources
+        for track in track_entries(item)
+        if track.samples > 1 and track.start_ns is not None and track.end_ns is not None
+    )
+    if (period_s := max(periods_s, default=0)) <= _FINE_ENOUGH_S:
+        return []
+    return [
+        f"Samples are up to {format_seconds(period_s)} apart on average, so shorter peaks are not seen and the "
+        "headroom may be less. `comppow record` on the nodes sees them."
+    ]
+
+
+def _recordings(store: Store, reference: str) -> list[Item]:
+    """A Slurm job's recordings, one for each node, are listed under one name."""
+    if reference.startswith(PREFIX):
+        group = reference.removeprefix(PREFIX)
+        if members := [item for item in store.items("recording") if group_of(item) == group]:
+            return members
+    return [store.get(reference, "recording")]
+
+
+def _places(item: Item) -> dict[_Place, list[int]]:
+    places = defaultdict(list)
+    for index, track in enumerate(track_entries(item)):
+        if track.samples:
+            places[_short(track.gpu.host or ""), track.gpu.id].append(index)
+    if not places:
+        raise _powerless(item)
+    return dict(places)
+
+
+def _parts(rack: Rack, job: Job, recorded: dict[Item, dict[_Place, list[int]]]) -> list[_Part]:
+    """The job's own GPUs where the recordings have any, as one of a whole cluster does. Else all of theirs."""
+    own = {(_short(rack.nodes[place].name), str(gpu)) for place, gpu in job.slots}
+    chosen = {item: [each for each in own if each in places] for item, places in recorded.items()}
+    if not any(chosen.values()):
+        chosen = {item: list(places) for item, places in recorded.items()}
+    _refuse_repeats(job, [place for places in chosen.values() for place in places if place[0]])
+    return [
+        (item, tuple(sorted(index for place in places for index in recorded[item][place])))
+        for item, places in chosen.items()
+        if places
+    ]
+
+
+def _refuse_repeats(job: Job, places: Sequence[_Place]) -> None:
+    seen = set()
+    for host, gpu in places:
+        if (host, gpu) in seen:
+            raise InputError(f"Job {job.name!r} has two recordings of GPU {gpu} of {host}. Name only one.")
+        seen.add((host, gpu))
+
+
+def _power(part: _Part, gpus: float) -> Series:
+    item, indices = part
+    tracks = read_recording(item).tracks
+    if (power := job_power((tracks[index] for index in indices), gpus)) is None:
+        raise _powerless(item)
+    return power
+
+
+def _powerless(item: Item) -> InputError:
+    return InputError(f"Recording {item.id} has no power samples. Name one made from a power log.")
+
+
+def _short(host: str) -> str:
+    return host if host.replace(".", "").isdigit() else host.partition(".")[0]

@@ -1,0 +1,1 @@
+"""`comppow export`. Start at `targets`."""

@@ -1,0 +1,1 @@
+"""`comppow import` and `comppow metrics import`. Start at `files`."""

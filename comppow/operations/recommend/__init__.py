@@ -1,0 +1,1 @@
+"""`comppow recommend` and `comppow predict`. Start at `from_sweep`."""

@@ -1,0 +1,1 @@
+"""`comppow record`. Start at `job` for a command, or at `block` for Python code."""

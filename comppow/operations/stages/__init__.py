@@ -1,0 +1,1 @@
+"""`comppow stages`. Start at `planning`; `job` runs a command under a plan."""

@@ -1,0 +1,1 @@
+"""`comppow sweep`. Start at `running`."""

@@ -1,0 +1,1 @@
+"""Recordings in progress. Start at `layout`."""
