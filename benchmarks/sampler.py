@@ -26,7 +26,7 @@ from comppow.collect.injected.comppow_marks import Marker
 from comppow.devices.factory import open_node
 from comppow.operations.record.recorder import recording
 from comppow.store.item import Meta
-from comppow.store.spool.folders import read_spool
+from comppow.store.spool.reader import read_spool
 from comppow.store.store import Store
 from tests.rigs import amd_tree
 from tests.rigs.emulated_node import emulated_node

@@ -5,19 +5,51 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any
 
 import msgspec
 
+from comppow.cli.terminal import lines
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.base import Result, StoredResult
 from comppow.core.text import printable
+from comppow.present import present
+from comppow.present.blocks import Block
 from comppow.store.draft import to_json
+from comppow.store.results import _TYPES
 
 Document = Mapping[str, Any]
 
 
-def emit(document: Document, as_json: bool) -> None:
-    """Print a document as one line of JSON, or through `render` in the view named after its kind."""
+def emit(result: Result | Document, as_json: bool) -> None:
+    """Print a result as one line of JSON, or in words. Its warnings go to stderr."""
+    if not isinstance(result, Result):
+        _emit_document(result, as_json)
+        return
+    for warning in result.warnings:
+        note(f"Warning: {warning}")
+    if as_json:
+        print(to_json(result).decode(), flush=True)
+        return
+    if isinstance(result, StoredResult) and result.id:
+        say(_heading(result))
+    show(present(result))
+
+
+def show(blocks: Iterable[Block]) -> None:
+    """Print blocks on stdout."""
+    for line in lines(blocks):
+        print(line)
+
+
+def _heading(result: StoredResult) -> str:
+    name = f" ({result.name})" if result.name else ""
+    partial = ", partial" if result.partial else ""
+    return f"{result.kind.capitalize()} {result.id}{name}: {result.origin}{partial}"
+
+
+def _emit_document(document: Document, as_json: bool) -> None:
     encoded = to_json(document)
     plain = msgspec.json.decode(encoded)
     for warning in plain.get("warnings", ()):
@@ -27,6 +59,9 @@ def emit(document: Document, as_json: bool) -> None:
         print(encoded.decode(), flush=True)
     elif kind.isidentifier() and find_spec(f"comppow.cli.views.{kind}"):
         import_module(f"comppow.cli.views.{kind}").render(plain)
+    elif "id" in plain and kind.isidentifier() and find_spec(f"comppow.present.{kind}"):
+        shape = resolve_name(f"comppow.core.results.{kind}:{_TYPES[kind]}")
+        emit(msgspec.structs.replace(msgspec.convert(plain, shape), warnings=()), as_json)
     else:
         say(msgspec.json.format(encoded).decode())
 

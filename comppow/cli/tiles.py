@@ -45,7 +45,7 @@ def command(
     """
     from comppow.operations.tiles import choose_tiles
 
-    item = choose_tiles(
+    result = choose_tiles(
         Store(store),
         nest,
         target=target,
@@ -56,7 +56,7 @@ def command(
         count=top,
         name=name,
     )
-    emit(item.document(), as_json)
+    emit(result, as_json)
 
 
 def _extent(text: str) -> tuple[str, int]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from comppow.core.errors import InputError
 
@@ -19,6 +19,7 @@ BYTES = {"b": 1.0} | {f"{prefix}b": 1e3**power for power, prefix in enumerate("k
 BYTES |= {f"{prefix}ib": 1024.0**power for power, prefix in enumerate("kmgt", 1)}
 
 _QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(\S*)\s*")
+_TWO_PART_DURATION = re.compile(r"\s*(\d+\s*(?:d|h|min|m))\s*(\d+\s*(?:h|min|m|s))\s*")
 
 
 def parse_quantity(text: str, units: Mapping[str, float], example: str, *, signed: bool = False) -> float:
@@ -36,7 +37,12 @@ def parse_quantity(text: str, units: Mapping[str, float], example: str, *, signe
 
 
 def parse_seconds(text: str, *, signed: bool = False) -> float:
-    return parse_quantity(text, SECONDS, "50ms, 60s or 2h", signed=signed)
+    """Read `50ms`, or two parts such as `1h30min` and `3 min 31 s`."""
+    example = "50ms, 60s or 2h"
+    parts = _TWO_PART_DURATION.fullmatch(text) if len(text) < 100 else None
+    if parts:
+        return sum(parse_quantity(part, SECONDS, example) for part in parts.groups())
+    return parse_quantity(text, SECONDS, example, signed=signed)
 
 
 def parse_watts(text: str) -> float:
@@ -68,7 +74,19 @@ def parse_fraction(text: str) -> float:
 
 
 def format_seconds(value: float | None) -> str:
-    return _scaled(value, ((3600, "h"), (120, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "us")), "s")
+    """A duration for people: `52 ms`, `97.5 s`, `3 min 31 s`, `2 h 5 min`."""
+    if value is None or not 120 <= abs(value) < math.inf:
+        return _scaled(value, ((1, "s"), (1e-3, "ms"), (1e-6, "us")), "s")
+    if value < 0:
+        return f"-{format_seconds(-value)}"
+    if round(value) < 3600:
+        large, small = "min", "s"
+    elif round(value / 60) < 48 * 60:
+        large, small = "h", "min"
+    else:
+        large, small = "d", "h"
+    whole, rest = divmod(round(value / SECONDS[small]), round(SECONDS[large] / SECONDS[small]))
+    return f"{whole} {large} {rest} {small}" if rest else f"{whole} {large}"
 
 
 def format_clock_cap(clock_mhz: float | None) -> str:
@@ -80,7 +98,18 @@ def format_watts(value: float | None) -> str:
 
 
 def format_joules(value: float | None) -> str:
-    return _scaled(value, ((1e6, "MJ"), (1e4, "kJ"), (1, "J"), (1e-3, "mJ"), (1e-6, "uJ")), "J")
+    """An energy for people. From 1 MJ up it is in kWh, as on a bill."""
+    steps = ((3.6e10, "MWh"), (1e6, "kWh"), (1e4, "kJ"), (1, "J"), (1e-3, "mJ"), (1e-6, "uJ"))
+    return _scaled(value, steps, "J")
+
+
+def format_percent(value: float | None, interval: Sequence[float] | None = None) -> str:
+    """A percentage with its interval, if it has one: `11.6% (10.9 to 12.3)`."""
+    if value is None:
+        return "-"
+    if not interval:
+        return f"{value:z.1f}%"
+    return f"{value:z.1f}% ({interval[0]:z.1f} to {interval[1]:z.1f})"
 
 
 _SHOWN = SECONDS | JOULES | WATTS

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from comppow.allocate.tiles.shortlist import shortlist
 from comppow.allocate.tiles.targets import MAX_THREADS, TARGETS, Target
 from comppow.core.errors import InputError
+from comppow.core.results.tiles import TileShortlist
 from comppow.core.workload import DTYPE_BYTES
 from comppow.formats.inputs.loop_nests import read_loop_nest
-from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
+from comppow.store.results import get_result, put_result
 from comppow.store.store import Store
 
 SPLITS = (0.5, 0.25, 0.75, 0.0)
@@ -26,8 +27,11 @@ def choose_tiles(
     warp_fraction: float | None = None,
     count: int = 8,
     name: str | None = None,
-) -> Item:
-    """Without `warp_fraction`, this takes the largest of WARP_FRACTIONS at which some tile fits."""
+) -> TileShortlist:
+    """Store a shortlist of tiles for a loop nest.
+
+    Without `warp_fraction`, this takes the largest of WARP_FRACTIONS at which some tile fits.
+    """
     nest = read_loop_nest(source, extents)
     if target.lower() not in TARGETS:
         raise InputError(f"{target!r} is not a target. Use one of {', '.join(TARGETS)}.")
@@ -47,23 +51,24 @@ def choose_tiles(
             f"No tile fits {target} in multiples of {alignment:g}. Lower --warp-fraction, "
             "or give short loops their length with --extent."
         )
-    details = {
-        "target": target.lower(),
-        "dtype": dtype,
-        "alignment": int(alignment),
-        "loops": nest.loops,
-        "parallel": nest.parallel,
-        "shortlist": tilings,
-    }
-    headline = f"{spell(tilings[0].tiles)} on {target}, {dtype}"
-    with drafting(store.path) as draft:
-        meta = Meta(kind="tiles", name=name, headline=headline, origin="estimated", sources=(source,))
-        return draft.finish(meta, details)
+    result = TileShortlist(
+        name=name,
+        headline=f"{spell(tilings[0].tiles)} on {target}, {dtype}",
+        origin="estimated",
+        sources=(source,),
+        target=target.lower(),
+        dtype=dtype,
+        alignment=int(alignment),
+        loops=nest.loops,
+        parallel=nest.parallel,
+        shortlist=tilings,
+    )
+    return put_result(store, result)
 
 
 def tile_environments(item: Item) -> list[dict[str, str]]:
     """For each distinct tile of a shortlist, the variables that tell a user's function to run it."""
-    rows = {spell(row["tiles"]): spell(row["block"]) for row in item.details["shortlist"]}
+    rows = {spell(row.tiles): spell(row.block) for row in get_result(item, TileShortlist).shortlist}
     return [{"COMPPOW_TILES": tiles, "COMPPOW_BLOCK": block} for tiles, block in rows.items()]
 
 

@@ -15,6 +15,7 @@ from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin
 from comppow.core.setting import Setting
+from comppow.store.damage import damage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -135,10 +136,6 @@ class Item:
             return msgspec.json.decode(self.meta.details, type=shape)
         except msgspec.DecodeError as error:
             raise damage(self.path, f"{META_FILE}: {error}") from error
-
-
-def damage(folder: Path, cause: str) -> StoreError:
-    return StoreError(f"Item {folder.name} is damaged ({cause}). Restore or delete the folder {folder}.")
 
 
 _DECODER = msgspec.json.Decoder(Meta)

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from comppow.core.signals import TIME
-from comppow.store.item import damage
+from comppow.store.damage import damage
 
 # Small enough that a zoomed chart reads little more than it shows.
 ROW_GROUP_ROWS = 8192

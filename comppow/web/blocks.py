@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import Any, assert_never
 
 from dash import dcc, html
 from dash.development.base_component import Component
 
 from comppow.core.units import format_joules
+from comppow.present import blocks as shapes
 from comppow.store.item import Item
 from comppow.web.figures.style import CONFIG, Figure
 from comppow.web.page import Parts
@@ -22,6 +23,33 @@ _ORIGINS = {
     "estimated": "Rests on a model or an assumption",
     "simulated": "From the simulator: no evidence about hardware",
 }
+
+
+def render(blocks: Iterable[shapes.Block]) -> Parts:
+    """A result's blocks as parts of a page."""
+    return [_rendered(block) for block in blocks]
+
+
+def _rendered(block: shapes.Block) -> Component:
+    match block:
+        case shapes.Lead(text):
+            return lead(text)
+        case shapes.Text(text):
+            return html.P(_with_code(text))
+        case shapes.Note(text):
+            return aside(text)
+        case shapes.Command(purpose, line):
+            return html.P([f"{purpose}: ", html.Code(line)])
+        case shapes.Figures(values):
+            return stats(values)
+        case shapes.Section(title, blocks):
+            return card(title, *render(blocks))
+        case shapes.Table(titles, rows):
+            return table(
+                [f">{each.title}" if isinstance(each, shapes.Numeric) else each for each in titles], rows
+            )
+        case _:
+            assert_never(block)
 
 
 def badge(text: str) -> Component:

@@ -43,8 +43,11 @@ def test_an_ambiguous_or_impossible_quantity_is_refused(parse, text):
 
 @given(st.floats(1e-6, 1e9))
 def test_what_is_printed_can_be_typed(value):
+    half_of_last_unit_s = {"min": 0.5, "h": 30, "d": 1800}.get(units.format_seconds(value).split()[1], 0)
+    assert units.parse_seconds(units.format_seconds(value)) == pytest.approx(
+        value, rel=1e-3, abs=half_of_last_unit_s
+    )
     for show, parse in (
-        (units.format_seconds, units.parse_seconds),
         (units.format_joules, units.parse_joules),
         (units.format_watts, units.parse_watts),
     ):

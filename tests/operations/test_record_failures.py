@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from comppow.store.spool.folders import live_spools, read_spool
+from comppow.store.spool.folders import live_spools
+from comppow.store.spool.reader import read_spool
 from comppow.store.store import Store
 from tests import needs
 from tests.rigs.spools import append_steady, open_spool

@@ -7,6 +7,7 @@ import time
 from comppow.devices import batches
 from comppow.devices.amd import sensor, socket_sensor
 from comppow.devices.amd.pm_metrics import file as table_file
+from comppow.devices.amd.pm_metrics import probe, stream
 from comppow.devices.batches import to_readings
 from tests.rigs import amd_tree
 

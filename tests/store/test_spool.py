@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from comppow.core.errors import StoreError
 from comppow.core.gpu import SensorInfo
 from comppow.store.spool import writer as spool_writer
-from comppow.store.spool.folders import Spool, live_spools, read_spool
+from comppow.store.spool.folders import Spool, live_spools
+from comppow.store.spool.reader import read_spool
 from comppow.store.spool.writer import SpoolWriter
 from tests.rigs.spools import START_NS, append_steady, open_spool
 

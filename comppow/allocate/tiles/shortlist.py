@@ -1,30 +1,15 @@
 """Tiles worth measuring, each with a thread block that can be launched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from comppow.allocate.tiles.model import TileModel, Tiles
 from comppow.allocate.tiles.solver import best_tiles
 from comppow.allocate.tiles.targets import MAX_THREADS, Target
 from comppow.core.loop_nest import LoopNest
+from comppow.core.results.tiles import Tiling
 
 GRID_DIMENSIONS = 3
 MAX_THREADS_Z = 64
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tiling:
-    tiles: dict[str, int]
-    objective: int
-    split_pct: float
-    optimum: bool
-    """Whether this is its split's best."""
-    shared_arrays: list[str]
-    shared_bytes: int
-    cache_bytes: int
-    block: dict[str, int]
-    """Threads along each parallel loop, x first. A tile often has more points than a block may have threads."""
-    points_per_thread: int
 
 
 def shortlist(

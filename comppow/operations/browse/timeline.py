@@ -18,7 +18,8 @@ from comppow.core.gpu import Gpu
 from comppow.operations.browse.series import track_series
 from comppow.store.item import Item
 from comppow.store.recordings import read_part, read_recording, track_entries
-from comppow.store.spool.folders import Spool, read_spool
+from comppow.store.spool.folders import Spool
+from comppow.store.spool.reader import read_spool
 
 SIGNALS = (*map(signals.power, signals.COMPONENTS), signals.CLOCK, signals.POWER_LIMIT, LIMITED_PCT)
 LIVE_ROWS = 20_000

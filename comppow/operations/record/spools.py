@@ -10,7 +10,7 @@ import msgspec
 from comppow.core.errors import ComppowError
 from comppow.core.progress import Progress, quiet
 from comppow.store.item import Item, Meta
-from comppow.store.spool.folders import Spool, read_spool, spool_folders
+from comppow.store.spool.folders import Spool, spool_folders
 from comppow.store.spool.layout import TRACES
 from comppow.store.store import Store
 
@@ -35,6 +35,7 @@ def save_spool(
     import pandas as pd
 
     from comppow.operations.record.storing import save_recording
+    from comppow.store.spool.reader import read_spool
 
     def advance(activity: str, fraction: float | None) -> None:
         if not meta.partial:

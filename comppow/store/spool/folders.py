@@ -22,7 +22,7 @@ from comppow.store.spool import layout
 from comppow.store.spool.writer import hold
 
 if TYPE_CHECKING:
-    from comppow.core.recording import Recording
+    pass
 
 # Generous, since it must cover the skew between hosts' clocks and a network file system's caches.
 STALE_AFTER_S = 300.0
@@ -142,16 +142,6 @@ def live_spools(store_path: Path) -> list[Spool]:
                 if not stale:
                     found.append(spool)
     return sorted(found, key=lambda spool: spool.created_ns, reverse=True)
-
-
-def read_spool(path: Path, since_ns: int | None = None, max_rows: int | None = None) -> Recording:
-    """What a spool holds now, from `since_ns` on, with each track thinned evenly to `max_rows`.
-
-    The cost follows what is returned, not the spool's length. Tracks load on demand.
-    """
-    from comppow.store.spool.reader import read_recording
-
-    return read_recording(path, Spool(path).state(), since_ns, max_rows)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
 from comppow.store.recordings import LazyTracks
 from comppow.store.spool import layout
-from comppow.store.spool.folders import reading
+from comppow.store.spool.folders import Spool, reading
 from comppow.store.spool.marks import marks_table
 
 _ENTRY = np.dtype([(name, f"<{code}") for name, code in layout.ENTRY_FIELDS.items()])
@@ -26,9 +26,12 @@ _JUMP = 50
 Columns = dict[str, NDArray[Any]]
 
 
-def read_recording(
-    folder: Path, state: layout.State, since_ns: int | None, max_rows: int | None
-) -> Recording:
+def read_spool(folder: Path, since_ns: int | None = None, max_rows: int | None = None) -> Recording:
+    """What a spool holds now, from `since_ns` on, with each track thinned evenly to `max_rows`.
+
+    The cost follows what is returned, not the spool's length. Tracks load on demand.
+    """
+    state = Spool(folder).state()
     with reading(folder):
         entries = _entries(folder / layout.INDEX, since_ns)
         end_ns = int(entries["reach_ns"].max()) if len(entries) else 0
