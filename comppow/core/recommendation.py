@@ -7,6 +7,13 @@ from typing import Literal
 from comppow.core.affinity import Affinity, Criticality
 from comppow.core.origin import Origin
 from comppow.core.setting import Setting
+from comppow.core.sweep import Choice
+
+Outcome = Literal["gain", "no-gain", "inconclusive"]
+"""A setting is advised; a worthwhile saving is ruled out; or the measurements could not tell."""
+
+WORTHWHILE_GAIN = 0.01
+"""By judgement, a smaller gain does not repay holding a cap. So `no-gain` need not rule it out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +73,28 @@ class Recommendation:
     alternatives: tuple[Alternative, ...] = ()
     notes: tuple[str, ...] = ()
     """Settings that were left out, and doubts about the data."""
+    outcome: Outcome = None  # type: ignore[assignment]  # Filled in below.
+    """Left out, as in older items, it follows from what was measured and whether it changes anything."""
+    would_settle: str | None = None
+    """For an inconclusive outcome, a sentence on the measurement that would decide it."""
+
+    def __post_init__(self) -> None:
+        if self.outcome is None:
+            object.__setattr__(self, "outcome", self._implied_outcome())
+
+    def _implied_outcome(self) -> Outcome:
+        if self.change:
+            return "gain"
+        lost_in_noise = any(
+            not each.objection and each.energy_saving_pct >= 100 * WORTHWHILE_GAIN
+            for each in self.alternatives
+        )
+        return "inconclusive" if lost_in_noise or self.points_measured < 2 else "no-gain"
+
+    @property
+    def choice(self) -> Choice:
+        """The setting together with its environment."""
+        return Choice(self.setting, tuple(sorted(self.env.items())))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,12 @@
 import math
 from dataclasses import replace
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow import ComppowError, Measurement, Setting
+from comppow import ComppowError, Measurement, Recommendation, Setting
 from comppow.allocate.recommend import recommend
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
@@ -213,3 +214,16 @@ def test_a_baseline_that_is_not_the_highest_in_both_caps_is_named():
 def test_a_gain_from_fewer_cus_alone_is_not_put_down_to_the_clock():
     base = row(None, 10, 1000, component_energy_j={"xcd": 700, "iod": 300})
     assert only(base, row(Setting(comm_cus=16), 9, 900)).reason.startswith("16 CUs for collectives saves")
+
+
+@pytest.mark.parametrize(
+    ("stored", "outcome"),
+    [
+        ({"change": True, "points_measured": 4}, "gain"),
+        ({"change": False, "points_measured": 4}, "no-gain"),
+        ({"change": False, "points_measured": 1}, "inconclusive"),
+    ],
+)
+def test_advice_stored_without_an_outcome_opens_with_one(stored, outcome):
+    older = {"setting": {}, "energy_saving_pct": 0, "slowdown_pct": 0, "reason": ""} | stored
+    assert msgspec.convert(older, Recommendation).outcome == outcome
