@@ -12,6 +12,10 @@ HBM = "hbm"
 CCD = "ccd"
 DIES = (XCD, IOD, HBM)
 COMPONENTS = (TOTAL, *DIES, CCD)
+"""The components that comppow knows by name. A device may have rails of its own, such as Jetson's `VDD_SOC`.
+
+Those keep the device's spelling and may overlap, so they are never summed. `components_in` finds both kinds.
+"""
 
 TIME = "time_ns"
 """Host time of the read: int64 nanoseconds, since the Unix epoch where the source has a date."""
@@ -30,6 +34,8 @@ POWER_LIMIT = "power_limit_w"
 # Counters. Like the energy counters they only rise, from an arbitrary start.
 LIMITED = "limited_s"
 """Time that the firmware reports as spent at the power limit."""
+THERMAL_LIMITED = "thermal_limited_s"
+"""Time that the firmware reports as spent slowed down by heat."""
 MEMORY_BYTES = "memory_bytes"
 LINK_BYTES = "link_bytes"
 
@@ -49,11 +55,24 @@ def die_clock(index: int) -> str:
     return f"xcd{index}_mhz"
 
 
+def component_of(signal: str) -> str | None:
+    """The component whose energy or power a signal is; None for any other signal."""
+    if signal == POWER_LIMIT or not signal.endswith(("_j", "_w")):
+        return None
+    return signal[:-2]
+
+
+def in_order(components: Iterable[str]) -> tuple[str, ...]:
+    """Each component once: the known ones as `COMPONENTS` lists them, then other rails by name."""
+    names = set(components)
+    return (*(part for part in COMPONENTS if part in names), *sorted(names.difference(COMPONENTS)))
+
+
 def components_in(signals: Iterable[str]) -> tuple[str, ...]:
     """The components that have an energy counter or a power reading among `signals`."""
-    names = set(signals)
-    return tuple(part for part in COMPONENTS if energy(part) in names or power(part) in names)
+    return in_order(filter(None, map(component_of, signals)))
 
 
 def is_counter(signal: str) -> bool:
-    return signal.endswith("_j") or signal in (LIMITED, MEMORY_BYTES, LINK_BYTES)
+    """Whether a signal only rises, so that it is read by its differences."""
+    return signal.endswith("_j") or signal in (LIMITED, THERMAL_LIMITED, MEMORY_BYTES, LINK_BYTES)

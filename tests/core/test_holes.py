@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from comppow.core.holes import holes
+
+
+def holes_after(steps_s):
+    time_ns = np.cumsum([0, *(round(step * 1e9) for step in steps_s)])
+    return np.flatnonzero(holes(time_ns)).tolist()
+
+
+@given(st.sampled_from([0.001, 0.1, 1, 30]), st.integers(0, 50), st.integers(3, 50), st.integers(600, 10**6))
+def test_a_long_wait_is_a_hole_at_any_rate_and_place(step_s, before, after, wait_s):
+    assert holes_after([step_s] * before + [wait_s] + [step_s] * after) == [before]
+
+
+@pytest.mark.parametrize(
+    "steps_s",
+    [
+        [],
+        [3600],
+        [0.001] * 50 + [2] + [0.001] * 50,
+        [0.1] * 500 + [60] * 20,
+        [0.01, 0.01, 30] * 20,
+        [0, 0, 0, 60] * 20,
+        [15] * 10 + [45] + [15] * 10,
+    ],
+    ids=["one row", "two rows", "a stall", "a new rate", "bursts", "shared stamps", "two lost scrapes"],
+)
+def test_the_habits_of_loggers_are_no_holes(steps_s):
+    assert holes_after(steps_s) == []
+
+
+def test_each_of_several_runs_in_a_log_ends_at_a_hole():
+    assert holes_after(([1] * 9 + [3600]) * 3 + [1] * 9) == [9, 19, 29]
