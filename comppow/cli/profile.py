@@ -39,7 +39,7 @@ def command(
     Example:
       comppow profile gemm:8192x8192x10240+all-gather:160MB --comm-cus 32 --device sim
     """
-    from comppow.operations.profiles import profile_workload
+    from comppow.operations.profiles import run_profile
 
     setting = Setting(
         clock_mhz=parse_mhz(clock) if clock else None,
@@ -48,7 +48,7 @@ def command(
     )
     target = recovered(Store(store))
     with progress_bar() as progress:
-        profile = profile_workload(
+        profile = run_profile(
             target,
             workload,
             device=device,
@@ -58,4 +58,4 @@ def command(
             python=python,
             progress=progress,
         )
-    emit(profile.document(), as_json)
+    emit(profile, as_json)

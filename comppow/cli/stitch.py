@@ -23,4 +23,4 @@ def command(
 
     with progress_bar() as progress:
         profile = stitch_item(recovered(Store(store)), item, name=name, progress=progress)
-    emit(profile.document(), as_json)
+    emit(profile, as_json)

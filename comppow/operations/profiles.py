@@ -1,6 +1,9 @@
 """Making profiles: from a workload that is run now, or from a stored recording."""
 
 from dataclasses import replace
+from typing import Any
+
+import msgspec
 
 from comppow.analysis.jostling import jostling
 from comppow.analysis.stitching import stitch
@@ -8,8 +11,10 @@ from comppow.collect.profiling import profile_runs
 from comppow.control.lease import hold
 from comppow.control.verification import passes_cap
 from comppow.core.errors import InputError
+from comppow.core.origin import weakest
 from comppow.core.profile import Profile
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.profile import ProfileSummary
 from comppow.core.setting import Setting
 from comppow.core.text import counted
 from comppow.core.units import format_joules, format_seconds, format_watts
@@ -23,7 +28,7 @@ from comppow.store.recordings import read_recording
 from comppow.store.store import Store
 
 
-def profile_workload(
+def run_profile(
     store: Store,
     workload: str,
     *,
@@ -33,7 +38,7 @@ def profile_workload(
     duration_s: float | None = None,
     python: str | None = None,
     progress: Progress = quiet,
-) -> Item:
+) -> ProfileSummary:
     """Run a workload under a setting, and store its profile. The profile's source is the raw recording."""
     parsed, setting = parse_workload(workload), setting or Setting()
     if setting.comm_cus and not parsed.communicates and "py:" not in str(parsed):
@@ -54,34 +59,46 @@ def profile_workload(
             f"The GPU ran at {kernel.clock_mhz:,.0f} MHz under a cap of {setting.clock_mhz:,.0f} MHz, "
             "so the cap had no effect. `comppow doctor` says what can be set."
         )
-    details = {
-        "workload": str(parsed),
-        "compute_cus": compute_cus() if node.origin == "measured" else None,
-        "runs": done.runs,
-        "executions_per_run": done.executions_per_run,
-        "jostling": None if track.samples is None else jostling(track.samples, kernel.power_limit_w),
-    }
     profile = replace(done.profile, warnings=tuple(warnings))
-    return write_profile(store, profile, _meta(profile, raw, name), details)
+    summary = msgspec.structs.replace(
+        _summary(profile, raw, name),
+        workload=str(parsed),
+        compute_cus=compute_cus() if node.origin == "measured" else None,
+        runs=done.runs,
+        executions_per_run=done.executions_per_run,
+        jostling=None if track.samples is None else jostling(track.samples, kernel.power_limit_w),
+    )
+    return write_profile(store, summary, profile)
 
 
-def stitch_item(store: Store, reference: str, *, name: str | None = None, progress: Progress = quiet) -> Item:
+def profile_workload(store: Store, workload: str, **options: Any) -> Item:
+    """`run_profile`, as a stored item."""
+    return store.get(run_profile(store, workload, **options).id)
+
+
+def stitch_item(
+    store: Store, reference: str, *, name: str | None = None, progress: Progress = quiet
+) -> ProfileSummary:
     """Stitch a stored recording, and store its profile."""
     raw = store.get(reference, "recording")
     profile = stitch(read_recording(raw), progress=progress)
-    return write_profile(store, profile, _meta(profile, raw, name))
+    return write_profile(store, _summary(profile, raw, name), profile)
 
 
-def _meta(profile: Profile, raw: Item, name: str | None) -> Meta:
-    return Meta(
-        kind="profile",
+def _summary(profile: Profile, raw: Item, name: str | None) -> ProfileSummary:
+    origins = [origin for kernel in profile.kernels for origin in kernel.origin.values()]
+    return ProfileSummary(
         name=name,
         headline=_headline(profile),
-        origin=raw.meta.origin,
+        origin=weakest([raw.meta.origin, *origins]),
         setting=raw.meta.setting,
         command=raw.meta.command,
         sources=(raw.id,),
         partial=raw.meta.partial,
+        warnings=profile.warnings,
+        kernels=profile.kernels,
+        classes=profile.classes,
+        sensors=profile.sensors,
     )
 
 

@@ -1,47 +1,30 @@
-"""Profiles as items: `kernels`, `classes` and `sensors` in `meta.json`, and the tables `bins` and `points`."""
+"""Profiles as items: a `ProfileSummary`, and the tables `bins` and `points`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
-
-import msgspec
-
-from comppow.core.origin import weakest
-from comppow.core.profile import ClassProfile, KernelProfile, Profile, SensorFit
+from comppow.core.profile import Profile
+from comppow.core.results.profile import ProfileSummary
 from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
+from comppow.store.results import get_result, publish
 from comppow.store.store import Store
 
 
-@dataclass(frozen=True)
-class _Details:
-    kernels: tuple[KernelProfile, ...]
-    classes: tuple[ClassProfile, ...] = ()
-    sensors: tuple[SensorFit, ...] = ()
-
-
-def write_profile(
-    store: Store, profile: Profile, meta: Meta, details: Mapping[str, Any] | None = None
-) -> Item:
-    origins = [origin for kernel in profile.kernels for origin in kernel.origin.values()]
-    meta = msgspec.structs.replace(
-        meta, devices=profile.gpus, origin=weakest([meta.origin, *origins]), warnings=profile.warnings
-    )
+def write_profile(store: Store, summary: ProfileSummary, profile: Profile) -> ProfileSummary:
+    """Store a summary with its profile's tables, and return it with its ID."""
     with drafting(store.path) as draft:
         draft.add("bins", profile.bins)
         draft.add("points", profile.points)
-        own = {"kernels": profile.kernels, "classes": profile.classes, "sensors": profile.sensors}
-        return draft.finish(meta, own | dict(details or {}))
+        return get_result(publish(draft, summary, devices=profile.gpus), ProfileSummary)
 
 
 def read_profile(item: Item) -> Profile:
-    details = item.details_as(_Details)
+    """Load a stored profile with its tables."""
+    summary = get_result(item, ProfileSummary)
     return Profile(
-        kernels=details.kernels,
-        classes=details.classes,
-        sensors=details.sensors,
+        kernels=summary.kernels,
+        classes=summary.classes,
+        sensors=summary.sensors,
         bins=item.table("bins"),
         points=item.table("points"),
         gpus=item.meta.devices,
-        warnings=item.meta.warnings,
+        warnings=summary.warnings,
     )

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from comppow.allocate.affinity import operators_of
 from comppow.analysis.energy import power_w
-from comppow.analysis.jostling import NEAR_LIMIT, Jostling, jostling
+from comppow.analysis.jostling import at_limit, jostling, overlap_shift
 from comppow.core.errors import StoreError
+from comppow.core.jostling import Jostling, OverlapShift
 from comppow.core.profile import KernelProfile
+from comppow.core.results.profile import ProfileSummary
 from comppow.core.signals import DIES, IOD, TOTAL, XCD
+from comppow.core.workload import Gemm, Operator
 from comppow.store.item import Item
 from comppow.store.recordings import read_samples, track_entries
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 MAX_PROFILES = 200
@@ -21,11 +26,14 @@ WINDOW_NS = 120 * 10**9
 
 @dataclass(frozen=True)
 class Profiled:
+    """One kernel of a stored profile."""
+
     item: Item
     index: int
     kernel: KernelProfile
 
     def steady_bins(self) -> pd.DataFrame:
+        """Its rows of the profile's bins, at steady state."""
         bins = self.item.table("bins")
         return bins[(bins["kernel"] == self.index) & (bins["state"] == "ssp")]
 
@@ -40,13 +48,56 @@ class Readings:
 
 
 @dataclass(frozen=True)
-class _Kernels:
-    kernels: tuple[KernelProfile, ...]
+class Alone:
+    """One operator of a pair, and its own profile if the store has one."""
+
+    name: str
+    operator: Operator | None
+    profiled: Profiled | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What a store shows of jostling in one profile or recording."""
+
+    subject: Profiled | None
+    """The profile's longest kernel that has all the dies."""
+    parts: list[Alone]
+    """The subject's operators, if it is a pair."""
+    shift: OverlapShift | None
+    readings: Readings | None
+    peers: list[KernelProfile]
+    """Kernels with byte counts that were profiled under the same conditions."""
+
+
+def jostling_evidence(store: Store, item: Item) -> Evidence | None:
+    """Gather the evidence on a profile or a recording. None if it has no XCD and IOD power."""
+    subject = next(iter(profiled_in(item)), None) if item.kind == "profile" else None
+    readings = _readings_behind(store, item)
+    if subject is None and readings is None:
+        return None
+    known = _comparable(store, item)
+    parts, shift = [], None
+    if subject:
+        for part in subject.kernel.parts:
+            parts.append(Alone(part.name, next(iter(operators_of(part.name)), None), known.get(part.name)))
+        gemms = [part.profiled for part in parts if isinstance(part.operator, Gemm) and part.profiled]
+        if gemms:
+            shift = overlap_shift(subject.kernel, subject.steady_bins(), gemms[0].kernel)
+    peers = [each.kernel for each in known.values() if each.kernel.memory_bytes]
+    return Evidence(subject=subject, parts=parts, shift=shift, readings=readings, peers=peers)
+
+
+def likeliest_profile(store: Store) -> Item | None:
+    """The newest profile of two operators at once, or else the newest of all."""
+    recent = store.items("profile")[:MAX_PROFILES]
+    pairs = [item for item in recent if any(len(operators_of(word)) > 1 for word in item.meta.command)]
+    return next(iter(pairs + recent), None)
 
 
 def profiled_in(item: Item) -> list[Profiled]:
     """A profile's kernels that were resolved for every die."""
-    kernels = item.details_as(_Kernels).kernels
+    kernels = get_result(item, ProfileSummary).kernels
     return [
         Profiled(item, index, each)
         for index, each in enumerate(kernels)
@@ -54,11 +105,12 @@ def profiled_in(item: Item) -> list[Profiled]:
     ]
 
 
-def comparable(store: Store, item: Item) -> dict[str, Profiled]:
+def _comparable(store: Store, item: Item) -> dict[str, Profiled]:
     """By name, the newest kernels that were profiled like `item`: on its model of GPU, under its caps."""
     found: dict[str, Profiled] = {}
     others = [other for other in store.items("profile") if _conditions(other) == _conditions(item)]
-    for other in [item] * (item.kind == "profile") + others[:MAX_PROFILES]:
+    own = [item] if item.kind == "profile" else []
+    for other in own + others[:MAX_PROFILES]:
         try:
             found = {each.kernel.name: each for each in reversed(profiled_in(other))} | found
         except StoreError:
@@ -66,7 +118,7 @@ def comparable(store: Store, item: Item) -> dict[str, Profiled]:
     return found
 
 
-def readings_behind(store: Store, item: Item) -> Readings | None:
+def _readings_behind(store: Store, item: Item) -> Readings | None:
     """From the first GPU with components in a recording, or in a profile's; up to two minutes, from the middle."""
     if item.kind == "profile":
         try:
@@ -87,7 +139,7 @@ def readings_behind(store: Store, item: Item) -> Readings | None:
         table = pd.DataFrame(
             {part: np.interp(at, times - time_ns[0], watts) for part, (times, watts) in series.items()}
         )
-        table["limited"] = bool(limit_w) and (table[TOTAL] / limit_w - 1).abs() <= 1 - NEAR_LIMIT
+        table["limited"] = at_limit(table[TOTAL].to_numpy(), limit_w) if limit_w else False
         return Readings(table, limit_w, jostling(samples, limit_w))
     return None
 
