@@ -1,9 +1,12 @@
 """How fast a job works and what that costs, from the times at which it reports its work."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.analysis.energy import Series, power_w, rise_between, series
@@ -20,6 +23,21 @@ JOULES_PER_TOKEN = "joules_per_token"
 _LEAST_COVERED = 0.5
 _RISING = 0.8
 _REFINEMENTS = 3
+
+Span = tuple[int, int]
+"""A start and an end, in nanoseconds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Load:
+    """What one GPU did, on average, over some time."""
+
+    power_w: Mapping[str, float]
+    """By component, the total included."""
+    clock_mhz: float | None = None
+    temperature_c: float | None = None
+    compute_activity_pct: float | None = None
+    memory_activity_pct: float | None = None
 
 
 def running_total(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -66,56 +84,71 @@ def unevenness(counts: Series) -> float:
     return max(halves[0], halves[1]) / min(halves[0], halves[1]) - 1 if halves[0] and halves[1] else np.inf
 
 
-def cost_of_work(
-    tracks: Sequence[Track],
-    span_ns: tuple[int, int],
-    step_s: float | None,
-    token_s: float | None,
-    metrics: Mapping[str, float],
-) -> Measurement:
-    """One step, else one token, else the whole span. Energy is the GPUs' mean, and gauges are the busiest's."""
-    powers = [_mean_power_w(track, *span_ns) for track in tracks]
-    parts = [part for part in powers[0] if all(part in gpu for gpu in powers)]
-    watts = {part: fmean(gpu[part] for gpu in powers) for part in parts}
-    busiest = tracks[max(range(len(tracks)), key=lambda index: powers[index][signals.TOTAL])]
-    time_s = step_s or token_s or (span_ns[1] - span_ns[0]) / NS_PER_S
-    node_w = watts[signals.TOTAL] * len(tracks)
-    each = {JOULES_PER_STEP: step_s, JOULES_PER_TOKEN: token_s}
-
-    def gauge(signal: str, quantile: float | None = None) -> float | None:
-        values = () if busiest.samples is None else between(series(busiest.samples, signal), *span_ns)[1]
-        if not len(values):
-            return None
-        return float(np.mean(values) if quantile is None else np.quantile(values, quantile))
-
-    return Measurement(
-        time_s,
-        watts.pop(signals.TOTAL) * time_s,
-        # Clocks fall in a job's gaps, and a cap is judged by the clock under load.
-        achieved_clock_mhz=gauge(signals.CLOCK, 0.75),
-        temperature_c=gauge(signals.TEMPERATURE),
-        compute_activity_pct=gauge(signals.COMPUTE_ACTIVITY),
-        memory_activity_pct=gauge(signals.MEMORY_ACTIVITY),
-        component_energy_j={part: value * time_s for part, value in watts.items()},
-        work=step_s / token_s if step_s and token_s else None,
-        metrics={**metrics, **{name: node_w * seconds for name, seconds in each.items() if seconds}},
-    )
-
-
-def _mean_power_w(track: Track, start_ns: int, end_ns: int) -> dict[str, float]:
-    found = {}
-    samples = track.samples
-    for part in () if samples is None else signals.components_in(map(str, samples)):
-        assert samples is not None
-        time_ns, watts = power_w(samples, part)
-        covered_ns = min(end_ns, time_ns[-1]) - max(start_ns, time_ns[0]) if len(time_ns) else 0
-        if covered_ns > _LEAST_COVERED * (end_ns - start_ns):
-            # A reading is the mean since the one before.
-            area = np.cumsum(watts * np.diff(time_ns, prepend=time_ns[0]))
-            found[part] = float(rise_between((time_ns, area), start_ns, end_ns) / covered_ns)
-    if not found.get(signals.TOTAL, 0) > 0:
+def load_of(track: Track, spans: Sequence[Span]) -> Load:
+    """One GPU's mean power and gauges over some spans."""
+    samples = pd.DataFrame() if track.samples is None else track.samples
+    parts = {part: _mean_power_w(samples, part, spans) for part in signals.components_in(map(str, samples))}
+    if not parts.get(signals.TOTAL):
         raise DeviceError(
             f"GPU {track.gpu.id} gave too few power readings while the job ran. "
             "`comppow doctor` checks its sensor, and a longer --duration helps a slow one."
         )
-    return found
+
+    def gauge(signal: str, quantile: float | None = None) -> float | None:
+        readings = series(samples, signal)
+        values = np.concatenate([between(readings, *span)[1] for span in spans])
+        if not len(values):
+            return None
+        return float(np.mean(values) if quantile is None else np.quantile(values, quantile))
+
+    return Load(
+        power_w={part: watts for part, watts in parts.items() if watts is not None},
+        # Clocks fall in a job's gaps, and a cap is judged by the clock under load.
+        clock_mhz=gauge(signals.CLOCK, 0.75),
+        temperature_c=gauge(signals.TEMPERATURE),
+        compute_activity_pct=gauge(signals.COMPUTE_ACTIVITY),
+        memory_activity_pct=gauge(signals.MEMORY_ACTIVITY),
+    )
+
+
+def cost_of_work(
+    loads: Sequence[Load],
+    step_s: float | None,
+    token_s: float | None,
+    metrics: Mapping[str, float],
+    whole_s: float = math.nan,
+) -> Measurement:
+    """The cost of one step, else of one token, else of `whole_s`.
+
+    Energy is the mean over the GPUs, and gauges are the busiest one's.
+    """
+    parts = [part for part in loads[0].power_w if all(part in load.power_w for load in loads)]
+    watts = {part: fmean(load.power_w[part] for load in loads) for part in parts}
+    busiest = max(loads, key=lambda load: load.power_w[signals.TOTAL])
+    time_s = step_s or token_s or whole_s
+    job_w = watts[signals.TOTAL] * len(loads)
+    each = {JOULES_PER_STEP: step_s, JOULES_PER_TOKEN: token_s}
+    return Measurement(
+        time_s,
+        watts.pop(signals.TOTAL) * time_s,
+        achieved_clock_mhz=busiest.clock_mhz,
+        temperature_c=busiest.temperature_c,
+        compute_activity_pct=busiest.compute_activity_pct,
+        memory_activity_pct=busiest.memory_activity_pct,
+        component_energy_j={part: value * time_s for part, value in watts.items()},
+        work=step_s / token_s if step_s and token_s else None,
+        metrics={**metrics, **{name: job_w * seconds for name, seconds in each.items() if seconds}},
+    )
+
+
+def _mean_power_w(samples: pd.DataFrame, part: str, spans: Sequence[Span]) -> float | None:
+    time_ns, watts = power_w(samples, part)
+    if not len(time_ns):
+        return None
+    start_ns, end_ns = np.array(spans, np.int64).T
+    covered_ns = np.sum(np.clip(end_ns, *time_ns[[0, -1]]) - np.clip(start_ns, *time_ns[[0, -1]]))
+    if covered_ns <= _LEAST_COVERED * np.sum(end_ns - start_ns):
+        return None
+    # A reading is the mean since the one before.
+    area = np.cumsum(watts * np.diff(time_ns, prepend=time_ns[0]))
+    return float(rise_between((time_ns, area), start_ns, end_ns).sum() / covered_ns)

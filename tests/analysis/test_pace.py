@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.analysis.pace import cost_of_work, running_total, seconds_each
+from comppow.analysis.pace import cost_of_work, load_of, running_total, seconds_each
 from comppow.core.errors import DeviceError
 from tests.rigs.recordings import at, samples, track
 
@@ -41,8 +41,13 @@ def test_a_step_costs_all_gpus_their_power_for_its_time():
     tracks = [
         track(samples=samples(total_w=[watts] * 20, clock_mhz=[watts * 3] * 20)) for watts in (100, 500)
     ]
-    cost = cost_of_work(tracks, (at(2), at(12)), 0.5, 0.001, {})
+    cost = cost_of_work([load_of(each, [(at(2), at(12))]) for each in tracks], 0.5, 0.001, {})
     assert (cost.energy_j, cost.work, cost.achieved_clock_mhz) == pytest.approx((150, 500, 1500))
     assert cost.metrics == pytest.approx({"joules_per_step": 300, "joules_per_token": 0.6})
     with pytest.raises(DeviceError, match="too few power readings"):
-        cost_of_work(tracks, (at(15), at(40)), 0.5, None, {})
+        load_of(tracks[0], [(at(15), at(40))])
+
+
+def test_power_between_the_spans_does_not_count():
+    paused = track(samples=samples(total_w=[500] * 8 + [100] * 4 + [500] * 8))
+    assert load_of(paused, [(at(1), at(7)), (at(12), at(18))]).power_w["total"] == pytest.approx(500)

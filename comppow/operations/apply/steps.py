@@ -12,7 +12,7 @@ from comppow.analysis.differences import Figure, difference, margin_of_mean
 from comppow.analysis.energy import Series
 from comppow.analysis.iterations.marked import own_regions
 from comppow.analysis.iterations.recorded import find_loop
-from comppow.analysis.pace import cost_of_work, seconds_each
+from comppow.analysis.pace import cost_of_work, load_of, seconds_each
 from comppow.collect.job.output import JobOutput
 from comppow.collect.job.steps import MARKS, OUTPUT, MarkedSteps
 from comppow.core.errors import InputError
@@ -123,6 +123,11 @@ def _costs(recording: Recording, counts: Series) -> list[Measurement]:
                 "This run's work did not advance steadily, so it is not compared with its advice."
             )
         costs.append(
-            cost_of_work(recording.tracks, (int(time_ns[start]), int(time_ns[end])), unit_s, None, {})
+            cost_of_work(
+                [load_of(each, [(int(time_ns[start]), int(time_ns[end]))]) for each in recording.tracks],
+                unit_s,
+                None,
+                {},
+            )
         )
     return costs

@@ -12,6 +12,7 @@ from comppow.analysis.pace import cost_of_work
 from comppow.collect.job.output import JobOutput
 from comppow.collect.job.steps import OUTPUT
 from comppow.collect.sampler.capture import Capture
+from comppow.collect.sweep.gpus import LocalMeter
 from comppow.collect.sweep.job.session import HaltError, LaunchError, Session
 from comppow.core.measurement import Measurement
 from comppow.core.sweep import Choice
@@ -67,7 +68,7 @@ def cost_of_run(
     span_s = (end_ns - start_ns) / NS_PER_S
     step_s, token_s = (span_s / figures[unit] if figures.get(unit) else None for unit in (STEPS, TOKENS))
     metrics = {name: value for name, value in figures.items() if name not in (STEPS, TOKENS)}
-    return cost_of_work(capture.tracks(start_ns - NS_PER_S), (start_ns, end_ns), step_s, token_s, metrics)
+    return cost_of_work(LocalMeter(capture).loads([(start_ns, end_ns)]), step_s, token_s, metrics, span_s)
 
 
 class LoadBench:

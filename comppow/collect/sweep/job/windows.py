@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from comppow.analysis.energy import Series, mean_of
-from comppow.analysis.pace import between, cost_of_work, seconds_each, unevenness
+from comppow.analysis.pace import between, cost_of_work, load_of, seconds_each, unevenness
 from comppow.collect.job.output import JobOutput
 from comppow.collect.job.steps import POWER, StepFeed
 from comppow.collect.sampler.capture import Capture
@@ -122,7 +122,9 @@ class StepBench:
         )
         tracks = self._capture.tracks(start_ns - NS_PER_S)
         metrics = self.output.highest(start_ns, end_ns)
-        measured = cost_of_work(tracks, (start_ns, end_ns), step_s, token_s, metrics)
+        measured = cost_of_work(
+            [load_of(each, [(start_ns, end_ns)]) for each in tracks], step_s, token_s, metrics
+        )
         return _Window(start_ns, end_ns, measured, unevenness(own) <= _UNEVEN)
 
     def _wait_for_steps(self, since_ns: int) -> tuple[dict[str, Series], Series]:

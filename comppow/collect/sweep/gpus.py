@@ -1,0 +1,34 @@
+"""All that an experiment on a job asks of the job's GPUs, on however many nodes they are."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from comppow.analysis.pace import Load, Span, load_of
+from comppow.collect.sampler.capture import Capture
+from comppow.core.setting import Setting
+from comppow.core.units import NS_PER_S
+
+
+class Caps(Protocol):
+    """Sets the caps of a job's GPUs. A `Lease` is one."""
+
+    def change(self, setting: Setting) -> None:
+        """Hold `setting` on every GPU by the time this returns, or on none and raise a ControlError."""
+
+
+class Meter(Protocol):
+    """Reads a job's GPUs."""
+
+    def loads(self, spans: Sequence[Span]) -> Sequence[Load]:
+        """Each GPU's means over some spans that have just ended, in order and on the caller's clock."""
+
+
+class LocalMeter:
+    """The GPUs that this node samples."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+
+    def loads(self, spans: Sequence[Span]) -> Sequence[Load]:
+        # Power comes from a counter's change, so it takes readings from before the first span.
+        return [load_of(track, spans) for track in self._capture.tracks(spans[0][0] - NS_PER_S)]
