@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
 from comppow.analysis.kernel_classes import COMM, GEMM, OTHER, classes_of
 from comppow.analysis.spans import Spans, union
+from comppow.core.results.recording import KernelTotal
 from comppow.core.units import NS_PER_S
 
 TOP_KERNELS = 10
@@ -67,17 +68,17 @@ def kernel_totals(kernels: pd.DataFrame) -> pd.DataFrame:
     return totals.astype({"name": "str", "class": "str"})
 
 
-def rank_kernels(totals: Sequence[pd.DataFrame]) -> dict[str, list[dict[str, Any]]]:
-    """`top_kernels`, and the large ones that no rule names, over the `kernel_totals` of a job's GPUs."""
+def rank_kernels(totals: Sequence[pd.DataFrame]) -> tuple[list[KernelTotal], list[KernelTotal]]:
+    """The top kernels, and the large ones that no rule names, over the `kernel_totals` of a job's GPUs."""
     if not totals:
-        return {"top_kernels": [], "unclassified_kernels": []}
+        return [], []
     job = pd.concat(totals).groupby(["name", "class"], as_index=False).sum(min_count=1)
     job = job.sort_values("time_s", ascending=False, kind="stable")
     job["share_pct"] = 100 * job["time_s"] / (job["time_s"].sum() or 1)
     job["name"] = job["name"].str[:LONGEST_NAME]
     large = job[(job["class"] == OTHER) & (job["share_pct"] >= LARGE_SHARE_PCT)]
-    return {"top_kernels": _records(job.head(TOP_KERNELS)), "unclassified_kernels": _records(large)}
+    return _as_totals(job.head(TOP_KERNELS)), _as_totals(large)
 
 
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    return [{str(key): value for key, value in row.items()} for row in frame.to_dict("records")]
+def _as_totals(frame: pd.DataFrame) -> list[KernelTotal]:
+    return msgspec.convert(frame.to_dict("records"), list[KernelTotal])

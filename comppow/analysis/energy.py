@@ -10,6 +10,9 @@ from comppow.core.units import NS_PER_S
 Series = tuple[NDArray[np.int64], NDArray[np.float64]]
 """Times in nanoseconds, and a value at each."""
 
+LEAST_SPANNED = 0.5
+"""Of a window. Readings of less than this say too little about its mean."""
+
 
 def series(samples: pd.DataFrame, signal: str) -> Series:
     """The rows in which a signal has a value; none if the column is absent."""
@@ -66,6 +69,30 @@ def power_w(samples: pd.DataFrame, component: str) -> Series:
     elapsed_s = np.diff(stamps[fresh]) / NS_PER_S
     forward = elapsed_s > 0
     return time_ns[fresh][1:][forward], np.diff(counter[fresh])[forward] / elapsed_s[forward]
+
+
+def mean_between(power: Series, start_ns: ArrayLike, end_ns: ArrayLike) -> NDArray[np.float64]:
+    """Mean power over each window, where a reading is the mean since the one before, as from `power_w`.
+
+    It is the mean over the part of the window that the readings span, and NaN where that is half or less.
+    """
+    time_ns, watts = power
+    start, end = np.asarray(start_ns, np.int64), np.asarray(end_ns, np.int64)
+    if not len(time_ns):
+        return np.full(start.shape, np.nan)
+    spanned_ns = end.clip(time_ns[0], time_ns[-1]) - start.clip(time_ns[0], time_ns[-1])
+    area = np.cumsum(watts * np.diff(time_ns, prepend=time_ns[0]))
+    enough = spanned_ns > np.maximum(LEAST_SPANNED * (end - start), 0)
+    return np.where(enough, rise_between((time_ns, area), start, end) / np.maximum(spanned_ns, 1), np.nan)
+
+
+def mean_power_w(samples: pd.DataFrame, start_ns: int, end_ns: int) -> dict[str, float]:
+    """Each component's mean power over one window. Those with too few readings in it are left out."""
+    means = {
+        part: float(mean_between(power_w(samples, part), start_ns, end_ns))
+        for part in signals.components_in(map(str, samples))
+    }
+    return {part: watts for part, watts in means.items() if not np.isnan(watts)}
 
 
 def latched_ns(samples: pd.DataFrame, counter: str) -> NDArray[np.int64]:

@@ -1,11 +1,9 @@
 """`comppow show`."""
 
-import shlex
-
 from comppow.cli.options import AsJson, ItemId, StorePath
-from comppow.cli.output import emit, say
+from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
-from comppow.operations.browse.items import show_item
+from comppow.operations.browse.items import find_item, result_of
 from comppow.store.store import Store
 
 
@@ -16,7 +14,6 @@ def command(item: ItemId = "latest", store: StorePath = None, as_json: AsJson = 
     Example:
       comppow show latest --json
     """
-    document = show_item(recovered(Store(store)), item)
-    emit(document, as_json)
-    if "job" in document and not as_json:
-        say(f"\nThis is one part of a job. `comppow show {shlex.quote(document['job'])}` gives the whole.")
+    opened = recovered(Store(store))
+    found = find_item(opened, item)
+    emit(result_of(opened, found) or found.document(), as_json)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import overload
 
@@ -9,23 +10,13 @@ import numpy as np
 import pandas as pd
 
 from comppow.core import signals
-from comppow.core.gpu import Gpu, SensorInfo
+from comppow.core.gpu import Gpu
 from comppow.core.recording import Alignment, Recording, Track
+from comppow.core.results.recording import TrackEntry
 from comppow.store.draft import Draft
 from comppow.store.item import Item
+from comppow.store.jobs import Job
 from comppow.store.tables import read_span, read_table
-
-
-@dataclass(frozen=True)
-class TrackEntry:
-    """What `meta.json` holds about one track, under `tracks`. Its place there is its part's number."""
-
-    gpu: Gpu
-    sensor: SensorInfo | None
-    samples: int
-    kernels: int
-    start_ns: int | None
-    end_ns: int | None
 
 
 @dataclass(frozen=True)
@@ -55,6 +46,7 @@ class LazyTracks(Sequence[Track]):
 
 
 def write_track(draft: Draft, index: int, track: Track) -> TrackEntry:
+    """Write one GPU's samples and kernels as part `index` of their tables."""
     bounds: list[int] = []
     if track.samples is not None and len(track.samples):
         gauges = [name for name in track.samples if _is_gauge(str(name))]
@@ -74,11 +66,18 @@ def write_track(draft: Draft, index: int, track: Track) -> TrackEntry:
 
 
 def track_entries(item: Item) -> tuple[TrackEntry, ...]:
-    return item.details_as(_Details).tracks
+    """What is stored of each GPU, in the order of the tracks."""
+    return _details(item).tracks
+
+
+@lru_cache(maxsize=4)
+def _details(item: Item) -> _Details:
+    return item.details_as(_Details)
 
 
 def read_recording(item: Item) -> Recording:
-    details = item.details_as(_Details)
+    """A recording or a job. Each track is read when it is asked for."""
+    details = _details(item)
 
     def load(index: int) -> Track:
         entry = details.tracks[index]
@@ -98,6 +97,7 @@ def read_recording(item: Item) -> Recording:
 
 
 def has_part(item: Item, table: str, index: int) -> bool:
+    """Whether a track has rows in a table."""
     return _part_path(item, table, index).exists()
 
 
@@ -115,6 +115,7 @@ def read_samples(
 
 
 def write_part(draft: Draft, table: str, index: int, gpu: Gpu, frame: pd.DataFrame) -> None:
+    """Write one GPU's rows of a table, with its name and its host in each."""
     if frame.empty:
         return
     labelled = frame.reset_index(drop=True)
@@ -125,6 +126,9 @@ def write_part(draft: Draft, table: str, index: int, gpu: Gpu, frame: pd.DataFra
 
 
 def _part_path(item: Item, table: str, index: int) -> Path:
+    if isinstance(item, Job):
+        part = item.parts[index]
+        item, index = part.recording, part.track
     return item.path / f"{table}.parquet" / f"{index:05}.parquet"
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from comppow.analysis.findings.stragglers import slowest_gpu
 from comppow.analysis.findings.usage import Portion, Usage, usage_of
+from comppow.core.finding import Finding
 from comppow.core.origin import weakest
-from comppow.core.recommendation import Finding
 from comppow.core.recording import Recording
 from comppow.core.text import counted
 from comppow.core.units import format_seconds, format_watts

@@ -1,21 +1,26 @@
 """Finding the item or the job that a user names."""
 
 import os
-from typing import Any
+from importlib.util import find_spec
+
+import msgspec
 
 from comppow.core.errors import StoreError
-from comppow.operations.browse.groups import PREFIX, group_of, job_document
+from comppow.core.results.base import StoredResult
+from comppow.core.results.recording import RecordingSummary
 from comppow.store.item import Item
+from comppow.store.jobs import PREFIX, Job, job_name, whole_job
+from comppow.store.results import any_result, get_result
 from comppow.store.spool.folders import live_spools
 from comppow.store.store import Store
 
 
-def show_item(store: Store, reference: str) -> dict[str, Any]:
+def find_item(store: Store, reference: str) -> Item:
     """One item. A group's name, and `latest` where the newest item is in a group, give the whole job."""
     if not os.path.isdir(store.path / reference):
-        members = _members(store, reference.removeprefix(PREFIX))
+        members = _members(store, PREFIX + reference.removeprefix(PREFIX))
         if members and not any(item.name == reference for item in store.items()):
-            return _whole(members)
+            return whole_job(members)
     try:
         item = store.get(reference)
     except StoreError:
@@ -25,17 +30,17 @@ def show_item(store: Store, reference: str) -> dict[str, Any]:
                     f"Recording {spool.id} is still running. `comppow serve` follows it live."
                 ) from None
         raise
-    members = _members(store, group) if (group := group_of(item)) else []
-    if len(members) < 2:
-        return item.document()
-    if reference == "latest":
-        return _whole(members)
-    return item.document() | {"job": f"{PREFIX}{group}"}
+    job = job_name(item)
+    return whole_job(_members(store, job)) if job and reference == "latest" else item
 
 
-def _members(store: Store, group: str) -> list[Item]:
-    return [item for item in store.items("recording") if item.meta.group == group]
+def result_of(store: Store, item: Item) -> StoredResult | None:
+    """An item's result, or None for a kind from a later release. One part of a job names the job."""
+    job = job_name(item)
+    if job and not isinstance(item, Job) and len(_members(store, job)) > 1:
+        return msgspec.structs.replace(get_result(item, RecordingSummary), job=job)
+    return any_result(item) if find_spec(f"comppow.core.results.{item.kind}") else None
 
 
-def _whole(members: list[Item]) -> dict[str, Any]:
-    return job_document(members) if len(members) > 1 else members[0].document()
+def _members(store: Store, job: str) -> list[Item]:
+    return [item for item in store.items("recording") if job_name(item) == job]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from functools import lru_cache
-from pathlib import Path
 
 from comppow.analysis.envelope import GAUGES, Buckets, Line, buckets_of, line, readings
 from comppow.core import signals
@@ -38,7 +37,7 @@ def track_series(
         return {}
     start = entry.start_ns if start_ns is None else max(start_ns, entry.start_ns)
     end = max(start, entry.end_ns if end_ns is None else min(end_ns, entry.end_ns))
-    buckets = _overview(item.path, index)
+    buckets = _overview(item, index)
     if has_part(item, "envelope", index):
         shown = [each.within(start, end) for each in buckets.values()]
         if max(len(each.mean) for each in shown) < _FEWEST_BUCKETS_PER_POINT * points:
@@ -52,9 +51,8 @@ def track_series(
 
 
 @lru_cache(maxsize=32)
-def _overview(path: Path, index: int) -> dict[str, Buckets]:
+def _overview(item: Item, index: int) -> dict[str, Buckets]:
     """A track's envelope, or all the readings of a short one. Items never change, so this can be kept."""
-    item = Item(path)
     if has_part(item, "envelope", index):
         return buckets_of(read_part(item, "envelope", index))
     return dict(readings(read_part(item, "samples", index, columns=_COLUMNS)))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 
@@ -16,6 +15,7 @@ from comppow.core.recording import Recording, Track
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
 from comppow.store.recordings import write_part, write_track
+from comppow.store.results import publish
 from comppow.store.store import Store
 
 ENVELOPE_FROM_SAMPLES = 50_000
@@ -26,12 +26,15 @@ def save_recording(
     store: Store,
     recording: Recording,
     meta: Meta,
-    details: Mapping[str, Any] | None = None,
+    details: Mapping[str, object] | None = None,
     *,
     item_id: str | None = None,
     progress: Progress = quiet,
 ) -> Item:
-    """Write a recording, holding one track at a time."""
+    """Write a recording, holding one track at a time.
+
+    `details` are the fields of `RecordingSummary` that come from the command, such as `exit_status`.
+    """
     entries, summary = [], Summary(recording.marks)
     with drafting(store.path, item_id) as draft, ThreadPoolExecutor(1) as writer:
         for index, track in enumerate(recording.tracks):
@@ -45,15 +48,26 @@ def save_recording(
             entries.append(written.result())
         if recording.marks is not None and len(recording.marks):
             draft.add("marks", recording.marks)
-        meta = msgspec.structs.replace(
-            meta,
-            headline=meta.headline or summary.headline(),
-            devices=tuple(entry.gpu for entry in entries),
+        figures = summary.result()
+        result = msgspec.structs.replace(
+            figures,
+            name=meta.name,
+            headline=meta.headline or figures.headline,
             origin=weakest([meta.origin, *(entry.sensor.origin for entry in entries if entry.sensor)]),
-            warnings=tuple(dict.fromkeys([*meta.warnings, *recording.warnings, *summary.warnings])),
+            setting=meta.setting,
+            command=meta.command,
+            sources=meta.sources,
+            group=meta.group,
+            partial=meta.partial,
+            warnings=tuple(dict.fromkeys([*meta.warnings, *recording.warnings, *figures.warnings])),
+            alignment=recording.alignment,
+            tracks=entries,
+            **(details or {}),
         )
-        own = summary.details() | {"alignment": recording.alignment, "tracks": entries}
-        return draft.finish(meta, own | dict(details or {}))
+        devices = [entry.gpu for entry in entries]
+        return publish(
+            draft, result, devices=devices, labels=meta.labels, host=meta.host, created_ns=meta.created_ns
+        )
 
 
 def _classified(track: Track) -> Track:

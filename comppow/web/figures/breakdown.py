@@ -1,34 +1,32 @@
 """Where a recording's time and energy went, GPU by GPU."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from comppow.core.results.recording import Energies, GpuSummary
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, axis, literal
 from comppow.web.figures.timeline import gpu_label
 
-Gpus = Sequence[Mapping[str, Any]]
-"""Entries of a recording document's `gpus`."""
+Gpus = Sequence[GpuSummary]
 
 
 def time_figure(gpus: Gpus) -> Figure:
-    values = {name: [gpu["time_s"][name] for gpu in gpus] for name in style.CLASS_NAMES}
+    """Each GPU's traced time, by what ran."""
+    values = {name: [(gpu.time_s or {}).get(name) for gpu in gpus] for name in style.CLASS_NAMES}
     return _bars(gpus, values, style.CLASS_NAMES, style.CLASS_COLOURS, "Time (s)")
 
 
 def energy_figure(gpus: Gpus) -> Figure:
-    """A GPU without components shows its total, beside those that have them."""
-    stacks = [
-        style.stack_of([part for part, value in gpu["energy_j"].items() if value is not None]) for gpu in gpus
-    ]
-    values = {
-        part: [
-            gpu["energy_j"][part] if part in stack else None for gpu, stack in zip(gpus, stacks, strict=True)
-        ]
-        for part in style.NAMES
-        if any(part in stack for stack in stacks)
-    }
+    """Each GPU's energy by component. A GPU without components shows its total, beside those that have them."""
+    stacks = [_stack(gpu.energy_j or {}) for gpu in gpus]
+    parts = dict.fromkeys(part for stack in stacks for part in stack)
+    values = {part: [stack.get(part) for stack in stacks] for part in parts}
     return _bars(gpus, values, style.NAMES, style.COLOURS, "Energy (J)")
+
+
+def _stack(energy_j: Energies) -> Energies:
+    known = [part for part, joules in energy_j.items() if joules is not None]
+    return {part: energy_j[part] for part in style.stack_of(known)}
 
 
 def _bars(

@@ -3,15 +3,13 @@
 Times are seconds from the recording's start: epoch nanoseconds overflow JavaScript's integers.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from comppow.analysis.envelope import LIMITED_PCT, Line
 from comppow.core import signals
 from comppow.core.gpu import Gpu
+from comppow.core.results.recording import GpuSummary
 from comppow.operations.browse.timeline import Lanes, Window
 from comppow.web.figures import style
 from comppow.web.figures.panels import Band, Panels, Vector, corners
@@ -34,6 +32,7 @@ _LIMIT = {
 
 
 def timeline_figure(window: Window) -> Figure:
+    """The marks and all clocks, then each GPU's power over its kernels."""
     panels = Panels()
     _add_marks(panels, window)
     _add_clocks(panels, window)
@@ -47,8 +46,9 @@ def timeline_figure(window: Window) -> Figure:
     )
 
 
-def gpu_label(gpu: Gpu | Mapping[str, Any]) -> str:
-    name, host = (gpu.id, gpu.host) if isinstance(gpu, Gpu) else (gpu["gpu"], gpu["host"])
+def gpu_label(gpu: Gpu | GpuSummary) -> str:
+    """`GPU 0 on node1`."""
+    name, host = (gpu.id, gpu.host) if isinstance(gpu, Gpu) else (gpu.gpu, gpu.host)
     return f"GPU {name}" + (f" on {host}" if host else "")
 
 

@@ -1,22 +1,24 @@
 """A recording over time."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from dash import html
+from dash.development.base_component import Component
 
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
-from comppow.core.units import format_joules, format_seconds
+from comppow.core.results.recording import RecordingSummary
 from comppow.operations.browse.timeline import Span, live_window, stored_window, with_iterations
+from comppow.present.recording import PAGE_ROOM, breakdown, outcome
 from comppow.store.draft import to_json
 from comppow.store.item import Item
+from comppow.store.results import get_result
 from comppow.store.spool.folders import Spool, live_spools
 from comppow.web import blocks, controls
 from comppow.web.exports import download_link
 from comppow.web.figures.breakdown import energy_figure, time_figure
-from comppow.web.figures.style import CLASS_NAMES, CONFIG, Figure, axis, figure
+from comppow.web.figures.style import CONFIG, Figure, axis, figure
 from comppow.web.figures.timeline import gpu_label, timeline_figure
 from comppow.web.page import Page, Parts, Request
 
@@ -122,71 +124,23 @@ def _body(request: Request) -> Parts:
             html.P([blocks.badge(source.meta.origin), blocks.badge("running"), facts], className="summary"),
             *parts,
         ]
-    return [*blocks.summary(source), _totals(source.details), *parts, *_breakdown(source.details)]
-
-
-def _totals(details: Mapping[str, Any]) -> Any:
-    gpus, slowest, alignment = details["gpus"], details.get("slowest_gpu"), details.get("alignment")
-    limited = [
-        gpu["power_limited_s"] / gpu["duration_s"]
-        for gpu in gpus
-        if gpu.get("power_limited_s") is not None and gpu["duration_s"]
+    result = get_result(source, RecordingSummary)
+    return [
+        *blocks.summary(source),
+        *blocks.render(outcome(result)),
+        *parts,
+        _bar_charts(result),
+        *blocks.render(breakdown(result, PAGE_ROOM)),
     ]
-    return blocks.stats(
-        {
-            "GPUs": str(len(gpus)),
-            "Duration": format_seconds(details.get("duration_s")),
-            "Energy": format_joules((details.get("energy_j") or {}).get("total")),
-            "At the power limit": blocks.percent(100 * sum(limited) / len(limited)) if limited else None,
-            "Kernels": f"{count:,}" if (count := sum(gpu["kernels"] for gpu in gpus)) else None,
-            "Slowest GPU": slowest and f"{slowest['gpu']}, by {slowest['behind_pct']:.1f}%",
-            "Clock offset of the samples": alignment and f"{alignment['offset_s']:+,.3f} s",
-        }
-    )
 
 
-def _breakdown(details: Mapping[str, Any]) -> Parts:
-    timed, metered = (
-        [gpu for gpu in details["gpus"] if gpu[key]][:MAX_BARS] for key in ("time_s", "energy_j")
+def _bar_charts(result: RecordingSummary) -> Component:
+    traced = [gpu for gpu in result.gpus if gpu.time_s][:MAX_BARS]
+    metered = [gpu for gpu in result.gpus if gpu.energy_j][:MAX_BARS]
+    return blocks.columns(
+        blocks.card("Where the time went", blocks.chart(time_figure(traced))) if traced else None,
+        blocks.card("Where the energy went", blocks.chart(energy_figure(metered))) if metered else None,
     )
-    parts = [
-        blocks.columns(
-            blocks.card("Where the time went", blocks.chart(time_figure(timed))) if timed else None,
-            blocks.card("Where the energy went", blocks.chart(energy_figure(metered))) if metered else None,
-        )
-    ]
-    if details.get("findings"):
-        parts.append(blocks.findings(details["findings"]))
-    if kernels := details.get("top_kernels"):
-        rows = (
-            [
-                blocks.clipped(each["name"]),
-                CLASS_NAMES[each["class"]],
-                f"{each['executions']:,}",
-                format_seconds(each["time_s"]),
-                blocks.percent(each["share_pct"]),
-            ]
-            for each in kernels
-        )
-        parts.append(
-            blocks.card(
-                "Top kernels", blocks.table(["Kernel", "Class", ">Executions", ">Time", ">Share"], rows)
-            )
-        )
-    if marks := details.get("marks"):
-        rows = (
-            [
-                blocks.clipped(each["name"]),
-                f"{each['count']:,}",
-                format_seconds(each["mean_time_s"]),
-                format_joules(each["mean_energy_j"]),
-            ]
-            for each in marks
-        )
-        parts.append(
-            blocks.card("Marks", blocks.table(["Mark", ">Count", ">Mean time", ">Mean energy"], rows))
-        )
-    return parts
 
 
 PAGE = Page(

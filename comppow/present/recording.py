@@ -1,0 +1,203 @@
+"""A recording or a job: what was wasted, and where its energy and its time went."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from comppow.core import signals
+from comppow.core.finding import Finding
+from comppow.core.results.recording import GpuSummary, KernelTotal, RecordingSummary, SlowestGpu
+from comppow.core.text import counted, shortened
+from comppow.core.units import format_joules, format_percent, format_seconds, format_watts
+from comppow.present.blocks import Block, Cell, Lead, Note, Numeric, Section, Table, Text
+from comppow.present.jostling import trade
+from comppow.present.steering import steering
+
+
+class Room(NamedTuple):
+    """How many rows of each table there is room for, and how many characters of a name."""
+
+    gpus: int
+    kernels: int
+    marks: int
+    name: int
+
+
+TERMINAL_ROOM = Room(gpus=64, kernels=5, marks=10, name=60)
+PAGE_ROOM = Room(gpus=128, kernels=10, marks=50, name=120)
+
+_TIME_TITLES = {"gemm": "GEMM", "comm": "Comm", "overlap": "Overlap", "other": "Other", "idle": "Idle"}
+
+
+def present(result: RecordingSummary) -> Iterator[Block]:
+    """What to do first, then the figures."""
+    yield from outcome(result)
+    yield from breakdown(result, TERMINAL_ROOM)
+
+
+def outcome(result: RecordingSummary) -> Iterator[Block]:
+    """The headline, what was done to the clocks, and the findings."""
+    yield Lead(result.headline)
+    if result.job:
+        yield Text(f"This is one part of a job. `comppow show {shlex.quote(result.job)}` gives the whole.")
+    yield from steering(result)
+    if result.findings:
+        yield findings(result.findings)
+
+
+def breakdown(result: RecordingSummary, room: Room) -> Iterator[Block]:
+    """Energy and time by GPU, the top kernels, the marks, and notes."""
+    hosts = len({gpu.host for gpu in result.gpus}) > 1
+    metered = [gpu for gpu in result.gpus if gpu.energy_j]
+    if metered:
+        yield Section("Energy", [_energy(metered[: room.gpus], hosts), *_left_out(metered, room)])
+    traced = [gpu for gpu in result.gpus if gpu.time_s]
+    if traced:
+        yield Section("Time", [_time(traced[: room.gpus], hosts), *_left_out(traced, room)])
+    if result.top_kernels:
+        yield _kernels(result, room)
+    if result.marks:
+        yield _marks(result, room)
+    yield from map(Text, _notes(result, hosts))
+
+
+def findings(found: Sequence[Finding], limit: int | None = None) -> Section:
+    """Findings in the order given, each with its action. Those of one kind on a job's nodes are said once."""
+    by_kind: dict[str, list[Finding]] = {}
+    for finding in found:
+        by_kind.setdefault(finding.kind, []).append(finding)
+    blocks: list[Block] = []
+    for place, (first, *others) in enumerate(list(by_kind.values())[:limit], 1):
+        host = f" on {first.host}" if first.host else ""
+        gpus = shortened(", ".join(first.gpus), TERMINAL_ROOM.name)
+        blocks.append(Text(f"{place}. {first.kind}, GPU {gpus}{host}{_size(first)}"))
+        blocks.append(Text(f"   {first.summary}{_elsewhere(others)}"))
+        blocks.append(Text(f"   {first.action}"))
+    return Section("Findings", blocks)
+
+
+def _size(finding: Finding) -> str:
+    if finding.energy_j is None:
+        return ""
+    share = "" if finding.share_pct is None else f", {finding.share_pct:.0f}% of the energy"
+    return f": {format_joules(finding.energy_j)}{share} ({finding.origin})"
+
+
+def _elsewhere(others: Sequence[Finding]) -> str:
+    if not others:
+        return ""
+    hosts = shortened(", ".join(dict.fromkeys(each.host for each in others if each.host)), TERMINAL_ROOM.name)
+    energy_j = sum(each.energy_j or 0 for each in others)
+    size = f", with {format_joules(energy_j)}" if energy_j else ""
+    return f" It also shows in {counted(len(others), 'other recording')} of the job ({hosts}){size}."
+
+
+def _left_out(gpus: Sequence[GpuSummary], room: Room) -> Iterator[Block]:
+    if len(gpus) > room.gpus:
+        yield Note(f"The first {room.gpus} of {len(gpus):,} GPUs. `comppow show ID --json` has them all.")
+
+
+def _energy(gpus: Sequence[GpuSummary], hosts: bool) -> Table:
+    known = (part for gpu in gpus for part, joules in (gpu.energy_j or {}).items() if joules is not None)
+    parts = signals.in_order(known)
+    titles = ["Energy" if part == signals.TOTAL else part.upper() for part in parts]
+    rows: list[list[Cell]] = [
+        [
+            _label(gpu, hosts),
+            format_seconds(gpu.duration_s),
+            *(format_joules((gpu.energy_j or {}).get(part)) for part in parts),
+            format_watts(gpu.mean_power_w),
+            _limited(gpu),
+            ", ".join(dict.fromkeys(gpu.origin.values())),
+        ]
+        for gpu in gpus
+    ]
+    return Table(["GPU", *map(Numeric, ["Time", *titles, "Mean power", "Power-limited"]), "Origin"], rows)
+
+
+def _limited(gpu: GpuSummary) -> str | None:
+    share = _share(gpu.power_limited_s, gpu.duration_s)
+    return f"{share} (est.)" if share and gpu.power_limited_origin == "estimated" else share
+
+
+def _time(gpus: Sequence[GpuSummary], hosts: bool) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            _label(gpu, hosts),
+            f"{gpu.kernels:,}",
+            format_seconds(gpu.span_s),
+            *(_share((gpu.time_s or {}).get(part), gpu.span_s) for part in _TIME_TITLES),
+            _share(gpu.exposed_comm_s, gpu.span_s),
+        ]
+        for gpu in gpus
+    ]
+    return Table(["GPU", *map(Numeric, ["Kernels", "Span", *_TIME_TITLES.values(), "Exposed comm"])], rows)
+
+
+def _kernels(result: RecordingSummary, room: Room) -> Section:
+    def row(kernel: KernelTotal) -> list[Cell]:
+        return [
+            shortened(kernel.name.removeprefix("void "), room.name),
+            kernel.kernel_class,
+            f"{kernel.executions:,}",
+            format_seconds(kernel.time_s),
+            format_percent(kernel.share_pct),
+        ]
+
+    shown = result.top_kernels[: room.kernels]
+    shown += [each for each in result.unclassified_kernels if each not in shown]
+    titles: list[str | Numeric] = ["Kernel", "Class", *map(Numeric, ["Runs", "Time", "Share"])]
+    blocks: list[Block] = [Table(titles, [row(kernel) for kernel in shown])]
+    if result.unclassified_kernels:
+        blocks.append(
+            Note(
+                "If a large `other` kernel is a GEMM or communicates, add a rule in $COMPPOW_KERNEL_CLASSES."
+            )
+        )
+    return Section("Top kernels", blocks)
+
+
+def _marks(result: RecordingSummary, room: Room) -> Section:
+    rows: list[list[Cell]] = [
+        [
+            shortened(mark.name, room.name),
+            f"{mark.count:,}",
+            format_seconds(mark.mean_time_s),
+            format_joules(mark.mean_energy_j),
+        ]
+        for mark in result.marks[: room.marks]
+    ]
+    return Section("Marks", [Table(["Mark", *map(Numeric, ["Count", "Time each", "Energy each"])], rows)])
+
+
+def _notes(result: RecordingSummary, hosts: bool) -> Iterator[str]:
+    slowest = result.slowest_gpu
+    if slowest and round(slowest.behind_pct, 1):
+        yield (
+            f"Slowest GPU: {_label(slowest, hosts)}, "
+            f"{slowest.behind_pct:.1f}% behind its peers by {slowest.basis}."
+        )
+    jostled = {
+        _label(gpu, hosts): gpu.jostling for gpu in result.gpus if gpu.jostling and gpu.jostling.present
+    }
+    if jostled:
+        yield f"GPU {shortened(', '.join(jostled), TERMINAL_ROOM.name)}. {trade(*jostled.values())}"
+    if result.alignment:
+        within_s = result.alignment.uncertainty_s
+        spread = f" +/- {format_seconds(within_s)}" if within_s else ""
+        yield (
+            f"Clock offset added to the samples: {result.alignment.offset_s:+.6f} s{spread} "
+            f"({result.alignment.method})."
+        )
+    if result.trace:
+        yield result.trace.summary
+    if any(gpu.energy_j and gpu.time_s for gpu in result.gpus):
+        yield f"`comppow stitch {shlex.quote(result.id)}` gives each kernel's power and energy."
+
+
+def _label(gpu: GpuSummary | SlowestGpu, hosts: bool) -> str:
+    return f"{gpu.host}:{gpu.gpu}" if hosts and gpu.host else gpu.gpu
+
+
+def _share(part_s: float | None, whole_s: float | None) -> str | None:
+    return f"{part_s / whole_s:.1%}" if part_s is not None and whole_s else None
