@@ -8,6 +8,7 @@ from typer import Option, Typer
 from comppow.cli.options import AsJson
 from comppow.cli.output import emit, note
 from comppow.cli.plain_help import PlainCommand
+from comppow.core.results.changes import Changes
 from comppow.core.setting import Setting
 from comppow.core.units import parse_mhz, parse_watts
 from comppow.operations import site
@@ -93,8 +94,8 @@ def hold(
         power_cap_w=None if power_cap is None else parse_watts(power_cap),
     )
 
-    def report(document: dict[str, object]) -> None:
-        emit(document, as_json)
+    def report(changes: Changes) -> None:
+        emit(changes, as_json)
         print(end="", flush=True)
 
     site.hold_until_ended(site_file, setting, device=device, report=report)

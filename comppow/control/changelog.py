@@ -7,35 +7,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from comppow.control.entry import Entry, user_name
 from comppow.control.journal import SAFE_OPEN, Journal
-from comppow.core.setting import Cap
-
-Action = Literal["set", "restored", "refused", "restore-failed", "would-set", "skipped", "expired"]
-
-
-class Change(msgspec.Struct, frozen=True, kw_only=True):
-    action: Action
-    gpu: str | None = None
-    control: Cap | None = None
-    before: float | None = None
-    after: float | None = None
-    """None is the device's default, or a value that it cannot report."""
-    note: str | None = None
-
-
-class Logged(Change, frozen=True, kw_only=True):
-    time: datetime
-    lease: str
-    owner: str
-    by: str
-    """The user who made the change, who is not the owner when a lease is recovered."""
-    uid: int = -1
-    """Filled in from the file's owner, which its writer cannot forge."""
+from comppow.core.results.changes import Change, Logged
 
 
 def log(journal: Journal, entry: Entry, changes: Iterable[Change]) -> None:

@@ -4,33 +4,21 @@ import os
 import pwd
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
 from comppow.core.setting import Cap
+from comppow.core.site import Owner
+from comppow.devices.amd import sysfs
 from comppow.devices.interfaces import Device
 
 FORMAT_VERSION = 1
 STANDING_ID = "site"
 UNITS: dict[Cap, str] = {"clock_mhz": "MHz", "power_cap_w": "W"}
-
-
-class Owner(msgspec.Struct, frozen=True, kw_only=True):
-    kind: Literal["process", "slurm-job", "site"]
-    user: str
-    pid: int | None = None
-    command: str | None = None
-    job_id: str | None = None
-    slurm_conf: str | None = None
-
-    def __str__(self) -> str:
-        if self.kind == "process":
-            return f"process {self.pid} of {self.user} ({self.command})"
-        return f"Slurm job {self.job_id} of {self.user}" if self.kind == "slurm-job" else "the site"
 
 
 class Claim(msgspec.Struct, kw_only=True):
@@ -66,10 +54,19 @@ class Entry(msgspec.Struct, kw_only=True):
     def claim_on(self, key: str) -> Claim | None:
         return next((claim for claim in self.claims if claim.key == key), None)
 
+    def is_on(self, sockets: Collection[str]) -> bool:
+        """Whether it claims any of these GPUs. A tenancy's claims name sockets, and a lease's PCI addresses."""
+        return any((socket_of(claim.pci) if claim.pci else claim.spec) in sockets for claim in self.claims)
+
     @property
     def writes(self) -> bool:
         """False for a Slurm job that is noted only as a user of its GPUs."""
         return self.owner.kind == "process" or any(claim.saved for claim in self.claims)
+
+
+def socket_of(pci: str) -> str:
+    """What a GPU's partitions have in common. NVIDIA's tools write the domain with eight digits."""
+    return sysfs.socket_of(pci.removeprefix("0000") if len(pci) > len("0000:00:00.0") else pci)
 
 
 def claim_for(device: Device) -> Claim:

@@ -18,6 +18,7 @@ import msgspec
 
 from comppow.control.entry import FORMAT_VERSION, STANDING_ID, Entry, boot_id
 from comppow.control.location import ENTRY_SUFFIX, journal_path, others_can_write
+from comppow.core.atomic import replacing
 from comppow.core.errors import ControlError
 
 LOCK_TIMEOUT_S = 90
@@ -75,15 +76,11 @@ class Journal:
                 os.close(descriptor)
 
     def write(self, entry: Entry) -> None:
-        draft = self.folder / f".{os.urandom(6).hex()}.draft"
         try:
-            with open(draft, "xb") as file:
+            with replacing(self.path_of(entry.id), durable=False) as draft, open(draft, "xb") as file:
                 os.fchmod(file.fileno(), 0o644)
                 file.write(msgspec.json.encode(entry))
-            draft.replace(self.path_of(entry.id))
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             raise self.unwritable(error) from error
 
     def remove(self, lease_id: str) -> None:

@@ -6,15 +6,17 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from comppow.control.changelog import Change, log
-from comppow.control.entry import Claim, Entry, Owner, claim_for, this_process
+from comppow.control.changelog import log
+from comppow.control.entry import Claim, Entry, claim_for, this_process
 from comppow.control.limits import allowed_range, check_value, controls_of, obstacles, refusal, surroundings
 from comppow.control.registration import Tenure
 from comppow.control.status import active_leases
 from comppow.control.undo import put_back, undo
 from comppow.control.verification import confirm_clock
 from comppow.core.errors import ComppowError, ControlError
+from comppow.core.results.changes import Change
 from comppow.core.setting import CAPS, Cap, Setting
+from comppow.core.site import Owner
 from comppow.devices.interfaces import Control, Device, Range
 
 __all__ = ["Lease", "active_leases", "allowed_range", "hold", "obstacles"]

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from comppow.control.approved import open_control
-from comppow.control.entry import UNITS, Claim, Entry, Owner, claim_for, name_gpus
+from comppow.control.entry import UNITS, Claim, Entry, claim_for, name_gpus
 from comppow.control.journal import Journal
 from comppow.control.liveness import lives
-from comppow.control.site import Limit, Site
+from comppow.control.site import Site
 from comppow.core.errors import ComppowError, ControlError
 from comppow.core.setting import CAPS, Cap, Setting
+from comppow.core.site import Limit, Owner
 from comppow.devices.caps import failure, label
 from comppow.devices.interfaces import Control, Device, Range
 

@@ -11,8 +11,9 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from comppow.control.entry import Entry, Owner
+from comppow.control.entry import Entry
 from comppow.control.journal import SAFE_OPEN, Journal
+from comppow.core.site import Owner
 
 SQUEUE_TIMEOUT_S = 10
 ENDED_STATES = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY"}

@@ -3,12 +3,12 @@
 import os
 import pwd
 import subprocess
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from comppow.control.changelog import Change, log
+from comppow.control.changelog import log
 from comppow.control.entry import Entry, boot_id, name_gpus
 from comppow.control.journal import Filed, Journal
 from comppow.control.liveness import beats, lives
@@ -16,6 +16,7 @@ from comppow.control.site import Site
 from comppow.control.undo import finder, undo
 from comppow.control.watcher import watcher_command
 from comppow.core.errors import ControlError
+from comppow.core.results.changes import Change
 
 DELEGATE_TIMEOUT_S = 60
 
@@ -29,14 +30,29 @@ class Outcome:
     changes: tuple[Change, ...] = ()
 
 
-def recover(concerned: Callable[[Entry], bool] | None = None) -> list[Outcome]:
-    """Undo what this user may of the leases whose owners are gone, and report on all.
+def recover() -> list[Outcome]:
+    """Undo what this user may of the leases whose owners are gone, and report on all."""
+    journal = Journal()
+    return _settle_each(journal, journal.all())
 
-    `concerned` chooses some of them, since asking after a job can cost a query of Slurm's controller.
+
+def clear_up(sockets: Collection[str] = ()) -> list[Outcome]:
+    """Undo what dead processes left, and what ended jobs left on `sockets`. Reports what it tried to restore.
+
+    Other jobs are passed over, since asking after one can cost a query of Slurm's controller.
     """
     journal = Journal()
-    chosen = (each for each in journal.all() if not concerned or (each.entry and concerned(each.entry)))
-    return [outcome for filed in chosen if (outcome := settle(journal, filed))]
+    chosen = [
+        filed
+        for filed in journal.all()
+        if filed.entry and (filed.entry.owner.kind == "process" or filed.entry.is_on(sockets))
+    ]
+    return [each for each in _settle_each(journal, chosen) if each.state in ("restored", "failed")]
+
+
+def _settle_each(journal: Journal, entries: Sequence[Filed]) -> list[Outcome]:
+    outcomes = (settle(journal, filed) for filed in entries)
+    return [outcome for outcome in outcomes if outcome]
 
 
 def settle(journal: Journal, filed: Filed) -> Outcome | None:

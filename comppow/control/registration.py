@@ -3,13 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from comppow.control.changelog import Change, log
+from comppow.control.changelog import log
 from comppow.control.entry import Claim, Entry
 from comppow.control.journal import Journal
 from comppow.control.limits import rivals
 from comppow.control.liveness import Pulse, lives
 from comppow.control.recovery import settle
 from comppow.control.watcher import Watcher
+from comppow.core.results.changes import Change
 
 LOGGED_IN_FULL = 200
 """After this many changes, as with a clock for each stage, a lease logs one in each LOG_PERIOD_S."""

@@ -12,48 +12,12 @@ import msgspec
 from comppow.control.location import DEFAULT_SITE, others_can_write, site_path
 from comppow.core.errors import InputError
 from comppow.core.setting import Cap
+from comppow.core.site import Commands, Limit, NodePolicy, Positive
 from comppow.core.toml_file import Table, read_toml
 from comppow.formats.host_lists import MAX_NODES, expand_names
 
 T = TypeVar("T")
-Positive = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 _GRES = re.compile(r"shared|(?i:(0000)?[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
-
-
-class Limit(Table, frozen=True, kw_only=True):
-    min: Positive | None = None
-    max: Positive | None = None
-
-    def __post_init__(self) -> None:
-        if self.min and self.max and self.min > self.max:
-            raise ValueError("min is above max")
-
-
-class Commands(Table, frozen=True, kw_only=True):
-    """Argument lists, in which `{gpu}`, `{pci}` and `{value}` are filled in."""
-
-    set: tuple[str, ...]
-    reset: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if not any("{value}" in argument for argument in self.set):
-            raise ValueError("set must hold {value}")
-        for command in filter(None, (self.set, self.reset)):
-            if not os.path.isabs(command[0]):
-                raise ValueError(f"{command[0]!r} must be an absolute path")
-            if not any("{gpu}" in argument or "{pci}" in argument for argument in command):
-                raise ValueError("a command must name its GPU with {gpu} or {pci}")
-
-
-class NodePolicy(Table, frozen=True, kw_only=True):
-    """Standing power caps, one for each GPU by index. The node's ceiling guards against a slip in them."""
-
-    power_caps_w: Annotated[tuple[Positive, ...], msgspec.Meta(min_length=1)]
-    ceiling_w: Positive | None = None
-
-    def __post_init__(self) -> None:
-        if self.ceiling_w and sum(self.power_caps_w) > self.ceiling_w + 1e-6:
-            raise ValueError(f"power_caps_w add up to {sum(self.power_caps_w):g} W, above ceiling_w")
 
 
 class Slurm(Table, frozen=True, kw_only=True):

@@ -6,14 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from comppow.control.approved import open_control
-from comppow.control.changelog import Change, log
-from comppow.control.entry import STANDING_ID, Claim, Entry, Owner, claim_for, user_name
+from comppow.control.changelog import log
+from comppow.control.entry import STANDING_ID, Claim, Entry, claim_for, user_name
 from comppow.control.journal import Journal
 from comppow.control.limits import refusal, rivals
-from comppow.control.site import NodePolicy, Site
+from comppow.control.site import Site
 from comppow.control.undo import finder, undo
 from comppow.core.errors import ComppowError, ControlError
+from comppow.core.results.changes import Change
 from comppow.core.setting import Cap
+from comppow.core.site import NodePolicy, Owner
 from comppow.core.text import counted
 from comppow.devices.interfaces import Control, Device
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from comppow.control.entry import Owner
 from comppow.control.journal import Journal
 from comppow.control.liveness import beats
 from comppow.core.setting import Setting
+from comppow.core.site import Owner
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import cache
 
 from comppow.control.approved import open_control
-from comppow.control.changelog import Change, log
+from comppow.control.changelog import log
 from comppow.control.entry import Claim, Entry
 from comppow.control.journal import Journal
 from comppow.control.site import Site
 from comppow.core.errors import ControlError, DeviceError
+from comppow.core.results.changes import Change
 from comppow.core.setting import Cap
 from comppow.devices.caps import label
 from comppow.devices.factory import find_devices

@@ -6,20 +6,22 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from comppow.cluster.slurm import hooks
 from comppow.control import standing
-from comppow.control.changelog import Change, log, read_log
+from comppow.control.changelog import log, read_log
 from comppow.control.entry import Entry, this_process
 from comppow.control.journal import Journal
 from comppow.control.lease import active_leases, hold
 from comppow.control.limits import holders, without_raising
 from comppow.control.location import site_path
-from comppow.control.recovery import recover
+from comppow.control.recovery import clear_up
 from comppow.control.site import Site, site_environment
 from comppow.core.errors import ControlError, DeviceError, InputError
+from comppow.core.results.changes import Change, Changes
+from comppow.core.results.site_status import HeldLease, SiteStatus
 from comppow.core.setting import Setting
+from comppow.core.units import NS_PER_S
 from comppow.devices.factory import open_node
 
 _ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -34,7 +36,7 @@ def run_hook(name: str, site_file: Path | None) -> list[str]:
         return [str(error)]
 
 
-def enforce_limits(site_file: Path | None, *, node: str | None, observe_only: bool) -> dict[str, Any]:
+def enforce_limits(site_file: Path | None, *, node: str | None, observe_only: bool) -> Changes:
     """Make the GPUs match the site file's standing limits, or lift those that it no longer has."""
     with site_environment(site_file):
         site = Site.load()
@@ -46,11 +48,11 @@ def enforce_limits(site_file: Path | None, *, node: str | None, observe_only: bo
             changes = standing.lift(site, observe=observe)
             name = node or os.uname().nodename
             warnings.append(f"{site.policy_file or site_path()} has no standing limits for {name}.")
-    return {"kind": "changes", "changes": changes, "warnings": warnings}
+    return Changes(changes=changes, warnings=tuple(warnings))
 
 
 def hold_until_ended(
-    site_file: Path | None, setting: Setting, *, device: str | None, report: Callable[[dict[str, Any]], None]
+    site_file: Path | None, setting: Setting, *, device: str | None, report: Callable[[Changes], None]
 ) -> None:
     """Hold caps until SIGTERM, SIGINT or SIGHUP, then restore."""
     if setting == Setting():
@@ -73,44 +75,44 @@ def hold_until_ended(
                 _log_observed(changes)
             else:
                 changes = lease.change_each(settings)
-            report({"kind": "changes", "changes": changes, "warnings": [*cleared, *notes, *lease.notes]})
+            report(Changes(changes=changes, warnings=(*cleared, *notes, *lease.notes)))
             while True:
                 signal.pause()
 
 
-def site_status(site_file: Path | None) -> dict[str, Any]:
+def site_status(site_file: Path | None) -> SiteStatus:
+    """Check the site file, and list this node's leases."""
     with site_environment(site_file):
         site = Site.load()
         leases = [
-            {
+            HeldLease(
                 **vars(lease),
-                "holder": str(lease.owner),
-                "since": datetime.fromtimestamp(lease.since_ns // 10**9, UTC),
-            }
+                holder=str(lease.owner),
+                since=datetime.fromtimestamp(lease.since_ns // NS_PER_S, UTC),
+            )
             for lease in active_leases()
         ]
-        return {
-            "kind": "site-status",
-            "site_file": site_path() if os.path.exists(site_path()) else None,
-            "journal": Journal().folder,
-            "policy_file": site.policy_file,
-            "observe_only": site.observe_only,
-            "limits": site.limits,
-            "approved_commands": site.commands,
-            "standing": site.policy(),
-            "leases": leases,
-        }
+        return SiteStatus(
+            site_file=site_path() if os.path.exists(site_path()) else None,
+            journal=str(Journal().folder),
+            policy_file=site.policy_file,
+            observe_only=site.observe_only,
+            limits=site.limits,
+            approved_commands=site.commands,
+            standing=site.policy(),
+            leases=leases,
+        )
 
 
-def change_log(site_file: Path | None, last: int) -> dict[str, Any]:
+def change_log(site_file: Path | None, last: int) -> Changes:
+    """The newest changes on this node, oldest first."""
     with site_environment(site_file):
-        return {"kind": "changes", "changes": read_log(Journal(), last)}
+        return Changes(changes=read_log(Journal(), last))
 
 
 def _clear_up() -> list[str]:
     """Undo what dead processes left, such as an agent that was killed together with its watcher."""
-    outcomes = recover(lambda entry: entry.owner.kind == "process")
-    return [each.message for each in outcomes if each.state in ("restored", "failed")]
+    return [outcome.message for outcome in clear_up()]
 
 
 def _end(number: int, frame: object) -> None:

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 import comppow
+from comppow.core.atomic import sync
 from comppow.core.errors import StoreError
 from comppow.core.text import encodable
 from comppow.store.item import META_FILE, Item, Meta
-from comppow.store.location import new_id
+from comppow.store.location import new_id, shared_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,8 +32,8 @@ class Draft:
     def __init__(self, root: Path, item_id: str) -> None:
         self.id = item_id
         self._target = root / item_id
-        self._folder = root / STAGING / new_id()
-        self._folder.mkdir(parents=True)
+        self._folder = shared_folder(root / STAGING) / new_id()
+        self._folder.mkdir()
 
     def add(self, name: str, frame: pd.DataFrame, *, part: int | None = None) -> None:
         """Write a table, or one numbered part of a table too large to hold at once."""
@@ -56,13 +57,13 @@ class Draft:
         )
         (self._folder / META_FILE).write_bytes(to_json(meta) + b"\n")
         for path in [*self._folder.rglob("*"), self._folder]:
-            _sync(path)
+            sync(path)
         try:
             self._folder.rename(self._target)
         except OSError:
             if not (self._target / META_FILE).exists():
                 raise
-        _sync(self._target.parent)
+        sync(self._target.parent)
         return Item(self._target)
 
     def discard(self) -> None:
@@ -99,17 +100,6 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    except OSError:
-        if not path.is_dir():  # Some network file systems cannot sync a folder.
-            raise
-    finally:
-        os.close(descriptor)
 
 
 def _remove_abandoned(staging: Path) -> None:

@@ -1,6 +1,8 @@
 """Where the store is, and what its items are called."""
 
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from comppow.core.errors import StoreError
@@ -16,6 +18,17 @@ def store_path(path: str | os.PathLike[str] | None = None) -> Path:
             f"The store's path {str(found)!a} is not UTF-8, which Arrow needs. Name another folder with --store."
         ) from None
     return found
+
+
+def shared_folder(path: Path) -> Path:
+    """Make one of a store's working folders, open to whoever may write to the store, whatever the umask."""
+    path.mkdir(parents=True, exist_ok=True)
+    # Only its owner can do this, who thereby also opens up a folder from before the store was shared.
+    if not path.is_symlink():
+        with suppress(OSError):
+            os.chown(path, -1, path.parent.stat().st_gid)
+            shutil.copymode(path.parent, path)
+    return path
 
 
 def new_id() -> str:

@@ -1,5 +1,7 @@
 """A real two-node Slurm on loopback, with comppow's Prolog and Epilog over made-up GPUs.
 
+With `users`, jobs can be submitted by the unprivileged USERS.
+
 `cluster.environment()` lets sbatch, and comppow, reach it. A job finds its node's GPUs through
 COMPPOW_SYSFS, COMPPOW_JOURNAL, COMPPOW_SITE and ROCM_PATH, which a TaskProlog sets.
 """
@@ -14,13 +16,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests import needs
-from tests.rigs import fake_amdsmi
+from tests.rigs import emulated_job, fake_amdsmi
 from tests.rigs.cappable_node import CappableNode
 from tests.rigs.emulated_node import emulated_node
 from tests.rigs.ports import free_ports
+from tests.rigs.users import as_user, public_python
 from tests.rigs.waiting import until
 
 NAMES = ("n1", "n2")
+USERS = ("daemon", "nobody")
+"""Accounts that every Debian system has."""
 
 _CONFIGURATION = """\
 ClusterName=test
@@ -62,11 +67,14 @@ class Cluster:
         self.nodes = nodes
         """A `CappableNode` by name. Its `write_site` changes the node's policy for the next job."""
         self.pids = []
+        self.python = sys.executable
+        """An interpreter with comppow, which every user of the cluster may run."""
+        self.store = root / "store"
 
     def environment(self):
         return {"SLURM_CONF": str(self.root / "slurm.conf")}
 
-    def run(self, *command, stdin=None, check=True):
+    def run(self, *command, stdin=None, check=True, user=None):
         done = subprocess.run(
             list(map(str, command)),
             input=stdin,
@@ -75,14 +83,19 @@ class Cluster:
             capture_output=True,
             text=True,
             timeout=120,
+            **as_user(user),
             check=False,
         )
         assert done.returncode == 0 or not check, done.stderr
         return done.stdout.strip()
 
-    def submit(self, script, *flags):
+    def submit(self, script, *flags, user=None):
         """Returns the job's ID. `script` is what follows the first line."""
-        return self.run("sbatch", "--parsable", *flags, stdin=f"#!/bin/sh\n{script}")
+        return self.run("sbatch", "--parsable", *flags, stdin=f"#!/bin/sh\n{script}", user=user)
+
+    def job(self, *arguments):
+        """A line of shell that works on the job's emulated GPUs; see `emulated_job`."""
+        return shlex.join([self.python, emulated_job.__file__, *map(str, arguments)])
 
     def state(self, job):
         return self.run("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T")
@@ -104,20 +117,25 @@ class Cluster:
 
 
 @contextmanager
-def slurm_cluster(gpus=4, *, live=False):
-    """With `live`, each node's GPUs are emulated in real time, and can run `emulated_job`."""
+def slurm_cluster(gpus=4, *, live=False, users=False, gres=None):
+    """With `live`, each node's GPUs are emulated in real time, and can run `emulated_job`.
+
+    `gres` lists, for each line of gres.conf, the GPUs that it names. By default one line names them all.
+    """
     needs.root()
     programs = {name: needs.program(name) for name in ("munged", "mungekey", "slurmctld", "slurmd")}
     with ExitStack() as stack:
         root = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", ignore_cleanup_errors=True))
         )
-        root.chmod(0o755)
+        root.chmod(0o1777 if users else 0o755)
         for name in NAMES if live else ():
             with _ahead_of_the_jobs():
                 stack.enter_context(emulated_node(root / name / "sys", gpus))
         cluster = Cluster(root, {name: CappableNode(root / name, gpus, live=live) for name in NAMES})
-        _configure(cluster, gpus)
+        if users:
+            _admit_users(cluster)
+        _configure(cluster, gres or [range(gpus)])
         cluster.run(programs["mungekey"], "--create", f"--keyfile={root}/munge.key")
         files = [f"--{kind}-file={root}/munge.{kind}" for kind in ("key", "pid", "seed")]
         _start(stack, cluster, programs["munged"], "-F", "--force", f"--socket={root}/munge.socket", *files)
@@ -145,18 +163,31 @@ def _ahead_of_the_jobs():
         os.setpriority(os.PRIO_PROCESS, 0, usual)
 
 
-def _configure(cluster, gpus):
+def _admit_users(cluster):
+    cluster.python = public_python(cluster.root / "venv")
+    for folder in (cluster.store, *(node.journal for node in cluster.nodes.values())):
+        folder.mkdir()
+        folder.chmod(0o1777)
+    for mailboxes in cluster.root.glob("*/sys/emulator"):
+        mailboxes.chmod(0o777)
+
+
+def _configure(cluster, gres):
     root = cluster.root
-    (root / "slurm.conf").write_text(_CONFIGURATION.format(root=root, ports=free_ports(3), gpus=gpus))
-    # Slurm tells a job its GPUs only if they are character devices.
-    for index in range(gpus):
-        (root / f"gpu{index}").symlink_to(os.devnull)
-    files = f"gpu[0-{gpus - 1}]" if gpus > 1 else "gpu0"
-    (root / "gres.conf").write_text(f"NodeName=n[1-2] Name=gpu Type=mi300x File={root}/{files}\n")
+    count = sum(map(len, gres))
+    (root / "slurm.conf").write_text(_CONFIGURATION.format(root=root, ports=free_ports(3), gpus=count))
+    lines = []
+    for indices in gres:
+        minors = [str(128 + 8 * index) for index in indices]
+        # Slurm tells a job its GPUs only if they are character devices.
+        for minor in minors:
+            (root / f"renderD{minor}").symlink_to(os.devnull)
+        lines.append(f"NodeName=n[1-2] Name=gpu Type=mi300x File={root}/renderD[{','.join(minors)}]\n")
+    (root / "gres.conf").write_text("".join(lines))
     library = shlex.join(f"{name}={value}" for name, value in fake_amdsmi.environment().items())
     node = f"{root}/$SLURMD_NODENAME"
     for hook in ("prolog", "epilog"):
-        command = f"{shlex.quote(sys.executable)} -m comppow site {hook} --site {node}/site.toml"
+        command = f"{shlex.quote(cluster.python)} -m comppow site {hook} --site {node}/site.toml"
         _script(root / hook, f"exec /usr/bin/env {library} {command} >>{node}/hooks.log 2>&1")
     paths = {"COMPPOW_SYSFS": "sys", "COMPPOW_JOURNAL": "journal", "COMPPOW_SITE": "site.toml"}
     variables = fake_amdsmi.environment() | {name: f"{node}/{path}" for name, path in paths.items()}

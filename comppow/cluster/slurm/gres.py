@@ -8,17 +8,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from comppow.control.entry import socket_of
 from comppow.core.errors import InputError
 from comppow.devices.amd import sysfs, topology
 
 SHARED = "shared"
 _SLURM_CONF = "/etc/slurm/slurm.conf"
 _ADVICE = "List each GRES's PCI address as `gpus` under [slurm] in the site file."
-
-
-def socket_of(pci: str) -> str:
-    """What a GPU's partitions have in common. NVIDIA's tools write the domain with eight digits."""
-    return sysfs.socket_of(pci.removeprefix("0000") if len(pci) > len("0000:00:00.0") else pci)
 
 
 def job_sockets(

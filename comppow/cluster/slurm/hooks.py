@@ -3,19 +3,21 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from comppow.cluster.slurm.gres import job_sockets, socket_of
+from comppow.cluster.slurm.gres import job_sockets
 from comppow.cluster.slurm.request import parse_request
-from comppow.control.changelog import Change, log
-from comppow.control.entry import Claim, Entry, Owner
+from comppow.control.changelog import log
+from comppow.control.entry import Claim, Entry, socket_of
 from comppow.control.journal import Journal
 from comppow.control.lease import Lease
 from comppow.control.limits import clamped, without_raising
-from comppow.control.recovery import recover
+from comppow.control.recovery import clear_up
 from comppow.control.site import Site
 from comppow.control.standing import enforce
 from comppow.control.undo import finder, undo
 from comppow.core.errors import ComppowError
+from comppow.core.results.changes import Change
 from comppow.core.setting import Setting
+from comppow.core.site import Owner
 from comppow.devices.factory import VENDORS, find_devices
 from comppow.devices.interfaces import Device
 
@@ -69,12 +71,8 @@ class _Job:
         Slurm kills a job's watchers together with their holders, and can miss an Epilog. Any user can write a
         process's entry, so one that cannot be restored does not drain the node.
         """
-
-        def concerned(entry: Entry) -> bool:
-            return entry.owner.kind == "process" or _is_on(entry, sockets)
-
         try:
-            failures = [each.message for each in recover(concerned) if each.state == "failed"]
+            failures = [each.message for each in clear_up(sockets) if each.state == "failed"]
         except (ComppowError, OSError) as error:
             failures = [str(error)]
         for failure in failures:
@@ -143,7 +141,7 @@ class _Job:
             if common and other.id != self._tenancy.id:
                 shared += common
                 lease = self._journal.own(other.id.removesuffix(_TENANCY))
-                if lease and _is_on(lease, common):
+                if lease and lease.is_on(common):
                     self._end(lease.id)
         return list(dict.fromkeys(shared))
 
@@ -156,11 +154,6 @@ class _Job:
 
     def _log(self, changes: Sequence[Change]) -> None:
         log(self._journal, Entry(id=self._id, owner=self._owner, claims=[]), changes)
-
-
-def _is_on(entry: Entry, sockets: Collection[str]) -> bool:
-    """A tenancy's claims name sockets, and a lease's name PCI addresses."""
-    return any((socket_of(claim.pci) if claim.pci else claim.spec) in sockets for claim in entry.claims)
 
 
 def _owner(environment: Mapping[str, str]) -> Owner | None:
