@@ -60,8 +60,8 @@ def loop(store, name, seed):
             plan = plan_stage_clocks(
                 store, [each.id for each in sources], switch_s=switch_s, max_slowdown=budget
             )
-            assert switch_s < 0.5 or not plan.details["switching"]
-            effects[at] = sim.effect(sim.staged_cost(chip, workloads, plan), base)
+            assert switch_s < 0.5 or not plan.switching
+            effects[at] = sim.effect(sim.staged_cost(chip, workloads, store.get(plan.id)), base)
         static = sim.best_static_saving(chip, workloads, budget)
         yield [static, max(static, best), *effects.ravel()]
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from comppow.core.errors import InputError
 from comppow.core.units import format_joules, format_seconds
@@ -31,11 +32,16 @@ class Options:
     time_s: Floats
     energy_j: Floats
 
-    def best(self, deadline_s: float | None, max_energy_j: float | None) -> tuple[int, int] | None:
-        """The row and column of least energy within a deadline, or the fastest within an energy limit alone."""
+    def within(self, deadline_s: float | None, max_energy_j: float | None) -> NDArray[np.bool_]:
+        """Which options meet both bounds."""
         fits = np.isfinite(self.time_s)
         for values, bound in ((self.time_s, deadline_s), (self.energy_j, max_energy_j)):
             fits &= values <= (math.inf if bound is None else bound * (1 + 1e-12))
+        return fits
+
+    def best(self, deadline_s: float | None, max_energy_j: float | None) -> tuple[int, int] | None:
+        """The row and column of least energy within a deadline, or the fastest within an energy limit alone."""
+        fits = self.within(deadline_s, max_energy_j)
         if not fits.any():
             return None
         fastest = deadline_s is None and max_energy_j is not None

@@ -33,4 +33,4 @@ def command(
     from comppow.operations.budget.planning import plan_budget
 
     budget_w = None if watts is None else parse_watts(watts)
-    emit(plan_budget(recovered(Store(store)), rack, budget_w, objective, name).document(), as_json)
+    emit(plan_budget(recovered(Store(store)), rack, budget_w, objective, name), as_json)

@@ -3,11 +3,14 @@
 import sys
 from typing import Annotated
 
+from msgspec.structs import replace
 from typer import Option
 
 from comppow.cli.options import AsJson, ItemId, Output, StorePath
-from comppow.cli.output import emit, note
+from comppow.cli.output import emit, note, warn
 from comppow.cli.recovery import recovered
+from comppow.core.results.export import Exported
+from comppow.core.text import encodable
 from comppow.operations.export.targets import TARGETS, Options, export_item
 from comppow.store.store import Store
 
@@ -41,15 +44,17 @@ def command(
         workload=workload, vendor=vendor, template=template, image=image, container=container, table=table
     )
     export = export_item(recovered(Store(store)), item, to.lower(), options)
-    document = {"kind": "export", "id": export.id, "target": to.lower(), "warnings": export.warnings}
+    result = Exported(id=export.id, target=to.lower(), warnings=export.warnings)
     if output:
         export.save(output)
-        emit(document | {"output": output.absolute()}, as_json)
-    elif as_json:
-        emit(document | {"text": export.text()}, as_json)
+        result = replace(result, output=encodable(str(output.absolute())))
+    if as_json:
+        emit(result if output else replace(result, text=export.text()), as_json)
+        return
+    warn(result.warnings)
+    if output:
+        note(f"Wrote {result.output}.")
     else:
-        for warning in export.warnings:
-            note(f"Warning: {warning}")
         export.write(sys.stdout)
 
 

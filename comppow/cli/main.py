@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns errors into exit statuses."""
 
+import errno
 import os
 import signal
 import sys
@@ -14,8 +15,11 @@ from comppow.core.errors import ComppowError, InputError
 if TYPE_CHECKING:
     import typer
 
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 def run() -> NoReturn:
+    """The `comppow` program."""
     # Unwinding restores leased settings at once. The watcher would too, but a container's dies with PID 1.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
@@ -24,24 +28,42 @@ def run() -> NoReturn:
         status = main(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         status = 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.errno not in _NO_SPACE:
+            raise
+        _discard_output()
+        status = _fail(
+            f"Cannot write {error.filename or 'the output'}: {error.strerror}. "
+            "Free some space; `comppow store usage` shows what the store takes."
+        )
     sys.exit(status)
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
     try:
         _dispatch(list(arguments))
     except ComppowError as error:
-        from comppow.core.text import printable
-
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        return 2
+        return _fail(str(error))
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _fail(message: str) -> int:
+    from comppow.core.text import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    return 2
+
+
+def _discard_output() -> None:
+    """Python flushes stdout again as it exits, and would print that failure too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def build(name: str) -> "typer.Typer":

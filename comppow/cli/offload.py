@@ -45,7 +45,7 @@ def command(
     """
     from comppow.operations.offload import plan_offload
 
-    item = plan_offload(
+    plan = plan_offload(
         recovered(Store(store)),
         sweeps,
         network,
@@ -54,4 +54,4 @@ def command(
         bytes_per_s=None if link_rate is None else parse_rate(link_rate),
         name=name,
     )
-    emit(item.document(), as_json)
+    emit(plan, as_json)

@@ -27,8 +27,7 @@ def emit(result: Result | Document, as_json: bool) -> None:
     if not isinstance(result, Result):
         _emit_document(result, as_json)
         return
-    for warning in result.warnings:
-        note(f"Warning: {warning}")
+    warn(result.warnings)
     if as_json:
         print(to_json(result).decode(), flush=True)
         return
@@ -37,10 +36,17 @@ def emit(result: Result | Document, as_json: bool) -> None:
     show(present(result))
 
 
+def warn(warnings: Iterable[str]) -> None:
+    """Print warnings on stderr."""
+    for warning in warnings:
+        note(f"Warning: {warning}")
+
+
 def show(blocks: Iterable[Block]) -> None:
     """Print blocks on stdout."""
     for line in lines(blocks):
         print(line)
+    sys.stdout.flush()
 
 
 def _heading(result: StoredResult) -> str:

@@ -8,6 +8,8 @@ from typer import Option
 from comppow.cli.options import AsJson, ItemId, StorePath
 from comppow.cli.output import emit, say
 from comppow.cli.recovery import recovered
+from comppow.core.results.export import Report
+from comppow.core.text import encodable
 from comppow.store.store import Store
 
 
@@ -34,6 +36,6 @@ def command(
     path = output or Path(f"comppow-{item_id}.html")
     Export(item_id, path.name, lambda file: file.write(text)).save(path)
     if as_json:
-        emit({"kind": "report", "id": item_id, "path": path}, as_json)
+        emit(Report(id=item_id, path=encodable(str(path))), as_json)
     else:
         say(f"Wrote {path}.")

@@ -1,8 +1,9 @@
 """`comppow schedule`."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -33,13 +34,11 @@ def command(
         return
     from comppow.operations.schedule.scheduler import preview_plans, run_schedule
 
-    def ready(document: dict[str, Any]) -> None:
-        emit(document, as_json)
-        print(end="", flush=True)
-
     if only_list:
         emit(preview_plans(Store(store), plans), as_json)
     else:
-        run_schedule(
-            Store(store), plans, ready=ready, log=lambda text: note(f"{datetime.now():%F %T} {text}")
-        )
+        run_schedule(Store(store), plans, ready=partial(emit, as_json=as_json), log=_log)
+
+
+def _log(text: str) -> None:
+    note(f"{datetime.now():%F %T} {text}")

@@ -53,7 +53,7 @@ def command(
     from comppow.operations.stages.planning import plan_stage_clocks
 
     with progress_bar() as progress:
-        item = plan_stage_clocks(
+        plan = plan_stage_clocks(
             source,
             words,
             max_slowdown=parse_fraction(max_slowdown),
@@ -64,4 +64,4 @@ def command(
             name=name,
             progress=progress,
         )
-    emit(item.document(), as_json)
+    emit(plan, as_json)

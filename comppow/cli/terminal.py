@@ -63,7 +63,7 @@ def _table_lines(table: Table) -> list[str]:
     rows = [["-" if cell is None else printable(str(cell)) for cell in row] for row in table.rows]
     needed, least = [], []
     for place, column in enumerate(table.columns):
-        cells = max((len(row[place]) for row in rows), default=0)
+        cells = max((len(line) for row in rows for line in row[place].split("\n")), default=0)
         needed.append(max(cells, len(titles[place])))
         if not isinstance(column, Numeric):
             cells = min(cells, _NARROWEST_TEXT)

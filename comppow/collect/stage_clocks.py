@@ -6,7 +6,6 @@ The job only appends a line to a file at each mark. This process reads it and wr
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import cycle
 from statistics import median
 
@@ -15,6 +14,7 @@ from comppow.control.lease import Lease, allowed_range, hold
 from comppow.control.limits import clamped
 from comppow.core import signals
 from comppow.core.errors import DeviceError
+from comppow.core.results.stages import Switch
 from comppow.core.setting import Setting
 from comppow.core.units import NS_PER_S
 from comppow.core.workload import parse_workload
@@ -26,16 +26,6 @@ POLL_S = 0.0005
 PROBE = parse_workload("gemm:2048x2048x2048")
 PROBE_SWITCHES = 6
 LONGEST_SWITCH_S = 2.0
-
-
-@dataclass(frozen=True)
-class Switch:
-    """At the `start` or `end` of a region, the stage that is then in force."""
-
-    region: str
-    at: str
-    stage: str
-    clock_mhz: float | None
 
 
 class StageClocks:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from comppow.core.units import Number
+
 
 @dataclass(frozen=True, kw_only=True)
 class Curve:
@@ -39,7 +41,7 @@ class Job:
 class Rack:
     nodes: tuple[RackNode, ...]
     jobs: tuple[Job, ...]
-    other_w: float = 0.0
+    other_w: Number = 0.0
     margin: float = 0.0
     """The fraction of the budget that is kept back."""
 

@@ -8,6 +8,9 @@ from comppow.core.errors import InputError
 
 NS_PER_S = 1_000_000_000
 
+Number = int | float
+"""For fields of results: a cap of 1400 stays `1400` in JSON, where `float` would make it `1400.0`."""
+
 SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0}
 SECONDS |= {"m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 # Letter case matters only where it tells milli from mega.

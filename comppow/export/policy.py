@@ -2,18 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from comppow.core.errors import InputError
+from comppow.core.results.budget import NodeBudget
 from comppow.export.handover import SIMULATED
 from comppow.export.quoting import comments, toml_string
-
-
-@dataclass(frozen=True)
-class NodeBudget:
-    name: str
-    power_caps_w: tuple[float, ...]
-    ceiling_w: float
 
 
 def write(source: str, nodes: Sequence[NodeBudget], *, simulated: bool) -> str:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.budget import BudgetPlan
 from comppow.operations.budget.planning import plan_budget
-from comppow.operations.profiles import profile_workload
+from comppow.operations.profiles import run_profile
 from comppow.operations.sweep.running import Method, sweep_workload
-from comppow.store.item import Item
 from comppow.store.store import Store
 
 GEMM, ALL_GATHER = "gemm:8192x57344x8192", "all-gather:1.5GB"
@@ -21,9 +21,9 @@ BUDGET_W = 17_500
 def run_demo(store: Store, progress: Progress = quiet) -> dict[str, Any]:
     """Profile and sweep a GEMM, an all-gather and both together, and share a rack's budget between two."""
     for workload in LOW_INTENSITY_GEMMS:
-        profile_workload(store, workload, device="sim", duration_s=2, progress=progress)
+        run_profile(store, workload, device="sim", duration_s=2, progress=progress)
     profiles = [
-        profile_workload(store, workload, device="sim", name=f"demo-{name}", duration_s=6, progress=progress)
+        run_profile(store, workload, device="sim", name=f"demo-{name}", duration_s=6, progress=progress)
         for name, workload in WORKLOADS.items()
     ]
     budget = _budget(store, progress)
@@ -38,12 +38,12 @@ def run_demo(store: Store, progress: Progress = quiet) -> dict[str, Any]:
         "profiles": [item.id for item in profiles],
         "advice": [item.id for item in advice],
         "budget": budget.id,
-        "kernels": [kernel for item in profiles for kernel in item.details["kernels"]],
+        "kernels": [kernel for item in profiles for kernel in item.kernels],
         "recommendations": [each for item in advice for each in item.details["recommendations"]],
     }
 
 
-def _budget(store: Store, progress: Progress) -> Item:
+def _budget(store: Store, progress: Progress) -> BudgetPlan:
     lines = ['[[nodes]]\nname = "node[1-3]"\ngpus = 8\nmin_cap_w = 300\nmax_cap_w = 750\nhost_w = 1200']
     method = Method(knobs=["power_cap_w"], grid=True, duration_s=0.15)
     for number, (name, workload) in enumerate(WORKLOADS.items(), 1):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from comppow.allocate.affinity import operators_of
@@ -13,14 +13,14 @@ from comppow.allocate.clock_table import ClockTable, clock_table
 from comppow.allocate.offload import Link, by_flops, options, remote_times
 from comppow.core.errors import InputError
 from comppow.core.origin import weakest
+from comppow.core.results.offload import OffloadChoice, OffloadPlan
 from comppow.core.units import format_joules, format_seconds
 from comppow.core.workload import Gemm
 from comppow.formats.inputs.networks import Block, Uplink, read_network
 from comppow.models.job import Floats
 from comppow.operations.recommend.from_sweep import sweep_behind
 from comppow.operations.sweep.curves import curves_in
-from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.results import put_result
 from comppow.store.store import Store
 
 MOST_CLOCKS = 200
@@ -35,8 +35,11 @@ def plan_offload(
     max_energy_j: float | None = None,
     bytes_per_s: float | None = None,
     name: str | None = None,
-) -> Item:
-    """Without `network`, the blocks are the swept workloads in order, and all run on the device."""
+) -> OffloadPlan:
+    """Choose a clock and a cut within a bound, and store them.
+
+    Without `network`, the blocks are the swept workloads in order, and all run on the device.
+    """
     if deadline_s is None and max_energy_j is None:
         raise InputError(
             "Give a bound: --deadline 150ms for the least energy, or --max-energy 2J for the least time."
@@ -57,43 +60,44 @@ def plan_offload(
         *by_flops(flops, _relative_clocks(table), time_s[:, 0].sum(), energy_j[:, 0].sum()), link
     )
 
-    def describe(cut: int, column: int) -> dict[str, Any]:
-        upload_s, server_s = (float(each[cut]) for each in remote_times(link)) if link else (0.0, 0.0)
-        total_s, total_j = float(swept.time_s[cut, column]), float(swept.energy_j[cut, column])
-        return {
-            "clock_mhz": table.clocks_mhz[column],
-            "device_blocks": cut,
-            "first_server_block": blocks[cut].workload if cut < len(blocks) else None,
-            "time_s": total_s,
-            "upload_s": upload_s,
-            "server_s": server_s,
-            "energy_j": total_j,
-            "meets_goal": _within(total_s, deadline_s) and _within(total_j, max_energy_j),
-            "basis": "tested" if table.tested[rows[:cut], column].all() else "predicted",
-        }
+    def describe(cut: int, column: int) -> OffloadChoice:
+        upload_s = server_s = 0.0
+        if link:
+            upload_s, server_s = (float(each[cut]) for each in remote_times(link))
+        return OffloadChoice(
+            clock_mhz=table.clocks_mhz[column],
+            device_blocks=cut,
+            first_server_block=blocks[cut].workload if cut < len(blocks) else None,
+            time_s=float(swept.time_s[cut, column]),
+            upload_s=upload_s,
+            server_s=server_s,
+            energy_j=float(swept.energy_j[cut, column]),
+            meets_goal=bool(swept.within(deadline_s, max_energy_j)[cut, column]),
+            basis="tested" if table.tested[rows[:cut], column].all() else "predicted",
+        )
 
     choice = describe(*swept.require(deadline_s, max_energy_j))
-    guess = modelled.best(deadline_s, max_energy_j)
-    details = {
-        "deadline_s": deadline_s,
-        "max_energy_j": max_energy_j,
-        "blocks": [block.workload for block in blocks],
-        "link_bytes_per_s": link and link.bytes_per_s,
-        "choice": choice,
-        "flops_choice": guess and describe(*guess) | {"expected_time_s": modelled.time_s[guess]},
-        "flops_counted": counted,
-        "default": describe(len(blocks), 0),
-    }
-    meta = Meta(
-        kind="offload",
+    flops_choice = None
+    if guess := modelled.best(deadline_s, max_energy_j):
+        flops_choice = msgspec.structs.replace(
+            describe(*guess), expected_time_s=float(modelled.time_s[guess])
+        )
+    plan = OffloadPlan(
         name=name,
         headline=_headline(choice, len(blocks)),
         origin=weakest(source.meta.origin for source in sources),
-        devices=tuple(dict.fromkeys(gpu for source in sources for gpu in source.meta.devices)),
         sources=(*(source.id for source in sources), *([str(network)] if network else [])),
+        deadline_s=deadline_s,
+        max_energy_j=max_energy_j,
+        blocks=[block.workload for block in blocks],
+        link_bytes_per_s=link.bytes_per_s if link else None,
+        choice=choice,
+        flops_choice=flops_choice,
+        flops_counted=counted,
+        default=describe(len(blocks), 0),
     )
-    with drafting(store.path) as draft:
-        return draft.finish(meta, details)
+    devices = dict.fromkeys(gpu for source in sources for gpu in source.meta.devices)
+    return put_result(store, plan, devices=list(devices))
 
 
 def _check_swept(names: Sequence[str], swept: Sequence[str]) -> None:
@@ -138,12 +142,8 @@ def _relative_clocks(table: ClockTable) -> Floats:
     return np.asarray(clocks_mhz / clocks_mhz[0])
 
 
-def _within(value: float, bound: float | None) -> bool:
-    return bound is None or value <= bound * (1 + 1e-12)
-
-
-def _headline(choice: dict[str, Any], blocks: int) -> str:
-    clock = f"{choice['clock_mhz']:g} MHz" if choice["clock_mhz"] else "the default clock"
-    where = f"{choice['device_blocks']} of {blocks} blocks on the device at {clock}"
-    cost = f"{format_seconds(choice['time_s'])}, {format_joules(choice['energy_j'])}"
-    return f"{where if choice['device_blocks'] else 'every block on the server'}: {cost}"
+def _headline(choice: OffloadChoice, blocks: int) -> str:
+    clock = f"{choice.clock_mhz:g} MHz" if choice.clock_mhz else "the default clock"
+    where = f"{choice.device_blocks} of {blocks} blocks on the device at {clock}"
+    cost = f"{format_seconds(choice.time_s)}, {format_joules(choice.energy_j)}"
+    return f"{where if choice.device_blocks else 'every block on the server'}: {cost}"

@@ -39,7 +39,18 @@ class Numeric:
     title: str
 
 
-Cell = str | int | None
+@dataclass(frozen=True)
+class ItemLink:
+    """A cell that opens an item, where links can be followed."""
+
+    text: str
+    reference: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cell = str | int | ItemLink | None
 
 
 @dataclass(frozen=True)

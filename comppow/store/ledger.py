@@ -11,11 +11,13 @@ from typing import Literal, TypeVar
 
 import msgspec
 
+from comppow.core.atomic import replace_file
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin
+from comppow.core.results.schedule import FailedTask as FailedTask
 from comppow.store.draft import to_json
-from comppow.store.location import new_id
+from comppow.store.location import new_id, shared_folder
 
 FOLDER = ".schedule"
 _LOCK_TRIES = 20
@@ -45,14 +47,6 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     energy_j: float
     origin: Origin
     driver: str | None = None
-
-
-class FailedTask(msgspec.Struct, frozen=True, kw_only=True):
-    task: str | None
-    """Slurm's name for it, if it was submitted."""
-    workload: str
-    setting: str
-    error: str
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -110,7 +104,8 @@ class Ledger:
     def lock(self, role: Literal["run", "scheduler"], refusal: str) -> Iterator[None]:
         """Hold a role until the block or the process ends. `refusal` is the error if another has it."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            shared_folder(self.folder.parent)
+            self.folder.mkdir(exist_ok=True)
             file = (self.folder / f"{role}.lock").open("ab")
         except OSError as error:
             raise _unwritable(self.folder, error) from error
@@ -149,19 +144,15 @@ def read_record(path: Path, shape: type[T]) -> T | None:
 
 
 def write_record(path: Path, record: object) -> None:
-    draft = path.with_name(f".{new_id()}.draft")
+    """Replace a record whole, or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(to_json(record) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        replace_file(path, to_json(record) + b"\n")
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise _unwritable(path.parent, error) from error
 
 
 def _unwritable(folder: Path, error: OSError) -> StoreError:
-    return StoreError(f"Cannot write to {folder}: {error.strerror}. Mend that, or name another --store.")
+    return StoreError(
+        f"Cannot write to {folder}: {error.strerror}. Make it writable, or name another --store."
+    )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, assert_never
+from urllib.parse import urlencode
 
 from dash import dcc, html
 from dash.development.base_component import Component
@@ -39,17 +40,22 @@ def _rendered(block: shapes.Block) -> Component:
         case shapes.Note(text):
             return aside(text)
         case shapes.Command(purpose, line):
-            return html.P([f"{purpose}: ", html.Code(line)])
+            return html.P([*_with_code(f"{purpose}: "), html.Code(line)])
         case shapes.Figures(values):
             return stats(values)
         case shapes.Section(title, blocks):
             return card(title, *render(blocks))
         case shapes.Table(titles, rows):
-            return table(
-                [f">{each.title}" if isinstance(each, shapes.Numeric) else each for each in titles], rows
-            )
+            marked = [f">{each.title}" if isinstance(each, shapes.Numeric) else each for each in titles]
+            return table(marked, ([_cell(cell) for cell in row] for row in rows))
         case _:
             assert_never(block)
+
+
+def _cell(cell: shapes.Cell) -> Component | str | int | None:
+    if isinstance(cell, shapes.ItemLink):
+        return link(cell.text, "?" + urlencode({"id": cell.reference}))
+    return cell
 
 
 def badge(text: str) -> Component:
@@ -165,5 +171,5 @@ def percent(value: float | None, interval: Sequence[float] | None = None) -> str
 
 def _with_code(text: str) -> list[Any]:
     """Our messages put commands between backticks."""
-    pieces = re.split(r"`(comppow [^`]*)`", text)
+    pieces = re.split(r"`([^`]*)`", text)
     return [html.Code(piece) if place % 2 else piece for place, piece in enumerate(pieces)]

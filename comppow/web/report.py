@@ -1,6 +1,7 @@
 """An item as one HTML file that needs no server, from the same pages as the dashboard."""
 
 import json
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
@@ -9,7 +10,7 @@ from dash import dcc, html
 from comppow.operations.browse.jostling import profiled_in
 from comppow.store.store import Store
 from comppow.web.app import ASSETS, PLOTLY
-from comppow.web.page import Request
+from comppow.web.page import Page, Parts, Request
 from comppow.web.routing import PAGES, page_for
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
@@ -20,20 +21,26 @@ for (const chart of document.querySelectorAll("[data-figure]")) {
 
 
 def report(store: Store, reference: str) -> str:
+    """The report of one item."""
     item = store.get(reference)
     request = Request(store, {"id": item.id}, static=True)
     pages = [page_for(request)]
     if item.kind == "profile" and profiled_in(item):
         pages.append(PAGES["jostling"])
+    return html_file(item.name or item.id, [(page, page.body(request)) for page in pages])
+
+
+def html_file(title: str, pages: Sequence[tuple[Page, Parts]]) -> str:
+    """Pages and their bodies as one file, with the scripts that draw their charts."""
     sections = [
-        [html.Div([html.H1(page.title), html.P(page.about)], className="title"), *page.body(request)]
-        for page in pages
+        [html.Div([html.H1(page.title), html.P(page.about)], className="title"), *body]
+        for page, body in pages
     ]
     plotly = PLOTLY.read_text("utf-8")
     return (
         f'<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8"><link rel="icon" href="data:,">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f"<title>comppow: {escape(item.name or item.id)}</title>"
+        f"<title>comppow: {escape(title)}</title>"
         f"<style>{(ASSETS / 'style.css').read_text('utf-8')}</style></head>"
         f"<body><main>{_markup(sections)}</main><script>{plotly}</script><script>{_DRAW}</script></body></html>\n"
     )

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,3 +42,11 @@ def test_durations_are_rounded_for_people(seconds, text):
 
 def test_large_energies_are_in_kilowatt_hours():
     assert [format_joules(each) for each in (180e3, 5.4e6, 7.2e10)] == ["180 kJ", "1.5 kWh", "20 MWh"]
+
+
+def test_a_full_disk_is_one_message():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "comppow", "export", "--to", "json-schema"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "No space left" in done.stderr

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tomllib
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -174,8 +175,11 @@ def test_a_profile_and_its_recording_export_their_data(cli, tmp_path):
 
 def test_a_budget_becomes_the_nodes_standing_limits(cli, store, tmp_path, monkeypatch):
     nodes = [{"name": os.uname().nodename, "power_caps_w": [612.5, 500], "ceiling_w": 2000}]
+    released = (Path(__file__).parents[1] / "released").glob("store-1/*/meta.json")
+    metas = (json.loads(path.read_text()) for path in released)
+    details = next(meta["details"] for meta in metas if meta["kind"] == "budget")
     with drafting(store.path) as draft:
-        draft.finish(Meta(kind="budget", origin="simulated"), {"nodes": nodes})
+        draft.finish(Meta(kind="budget", origin="simulated"), details | {"nodes": nodes})
     node = CappableNode(tmp_path, 2).install(monkeypatch)
     cli("export", "latest", "--to", "policy", "--output", node.site)
     assert "SIMULATED" in node.site.read_text()

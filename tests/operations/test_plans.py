@@ -63,7 +63,7 @@ def test_a_kill_just_after_storing_makes_no_duplicate(cli, store, tmp_path):
     first = cli("sweep", write_plan(tmp_path), "--json").json
     ledger = Ledger.of(store.path, "quick", HOST)
     ledger.save(Run(plan="quick", id=ledger.runs()[0].id))
-    assert schedule_status(store)["history"][0]["status"] == "interrupted"
+    assert schedule_status(store).history[0].status == "interrupted"
     assert cli("sweep", write_plan(tmp_path), "--json").json["id"] == first["id"]
     assert len(store.items()) == 2
 
@@ -87,7 +87,7 @@ def test_gpus_that_are_leased_or_hold_memory_skip_the_run(cli, monkeypatch, stor
         error = cli("sweep", write_plan(tmp_path, "")).error
     assert f"amd:0 (held by process {other.pid}" in error
     assert "amd:1 (40.0 GB of its memory in use)" in error
-    assert [run["status"] for run in schedule_status(store)["history"]] == ["skipped"]
+    assert [run.status for run in schedule_status(store).history] == ["skipped"]
 
 
 def test_a_loaded_nvidia_gpu_skips_the_run(cli, monkeypatch, tmp_path):
@@ -105,7 +105,7 @@ def test_an_idle_nvidia_gpu_that_a_process_has_open_skips_the_run(cli, monkeypat
 def test_a_run_that_was_cut_short_long_ago_is_not_continued(cli, store, tmp_path):
     Ledger.of(store.path, "quick", HOST).save(Run(plan="quick", started_ns=1))
     assert cli("sweep", write_plan(tmp_path)).status == 0
-    assert [run["status"] for run in schedule_status(store)["history"]] == ["done", "interrupted"]
+    assert [run.status for run in schedule_status(store).history] == ["done", "interrupted"]
 
 
 def past_runs(store, *rows):
@@ -121,14 +121,14 @@ def past_runs(store, *rows):
 
 
 def flags(store):
-    return [run["flags"] for run in reversed(schedule_status(store)["history"])]
+    return [run.flags for run in reversed(schedule_status(store).history)]
 
 
 def test_drift_is_against_the_same_gpus_own_past(store):
     rows = [("a:0", 1.0, 700), ("b:0", 1.3, 900), ("a:0", 1.04, 700), ("a:0", 1.02, 770), ("a:0", 1.02, 700)]
     past_runs(store, *((*row, "6.8") for row in rows))
     assert flags(store) == [[], [], [], [f"{GEMM} on a:0 drifted: energy +10.0% against earlier runs."], []]
-    assert [each["drifted"] for each in schedule_status(store)["drift"][0]["points"]] == [
+    assert [each.drifted for each in schedule_status(store).drift[0].points] == [
         False,
         False,
         True,
@@ -153,5 +153,5 @@ def test_a_damaged_record_hides_no_other(store):
     damaged = next(store.path.glob(".schedule/*/runs/*.json"))
     damaged.write_bytes(b'{"id": "\xff')
     status = schedule_status(store)
-    assert len(status["history"]) == 1
-    assert str(damaged) in status["warnings"][0]
+    assert len(status.history) == 1
+    assert str(damaged) in status.warnings[0]

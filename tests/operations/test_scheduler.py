@@ -68,7 +68,7 @@ def children(process):
 
 
 def statuses(store):
-    return [run["status"] for run in schedule_status(store)["history"]]
+    return [run.status for run in schedule_status(store).history]
 
 
 def zone_where_noon_is_in(seconds, folder, monkeypatch):
@@ -104,9 +104,9 @@ def test_a_sweep_fires_is_killed_halfway_and_resumes_restored_without_a_duplicat
         until(lambda: resumed_caps.add(node.caps(0)[0]) or statuses(store) == ["done"])
     assert resumed_caps == {2100, 900, 800}
     assert node.caps(0) == before
-    (run,), (sweep,) = schedule_status(store)["history"], store.items("sweep")
-    assert datetime.fromisoformat(run["started"]) >= due
-    assert [item.id for item in store.items("recommendation")] == [run["item_id"]]
+    (run,), (sweep,) = schedule_status(store).history, store.items("sweep")
+    assert datetime.fromisoformat(run.started) >= due
+    assert [item.id for item in store.items("recommendation")] == [run.item_id]
     caps = [point.setting.clock_mhz for point in read_sweep(sweep).points]
     assert list(filter(None, caps)) == [1100, 1000, 900, 800]
 
@@ -140,7 +140,7 @@ def test_many_missed_firings_run_once_even_if_that_process_dies(cli, store, tmp_
         assert not children(process)
     assert statuses(store) == ["done"]
     assert len(store.items("sweep")) == 1
-    assert not schedule_status(store)["running"]
+    assert not schedule_status(store).running
 
 
 def test_a_plan_that_was_broken_meanwhile_fails_in_the_history(store, tmp_path):
@@ -151,7 +151,7 @@ def test_a_plan_that_was_broken_meanwhile_fails_in_the_history(store, tmp_path):
             stack.enter_context(scheduler(plan))
             plan.write_text(plan.read_text().replace("duration", "duraton"))
         until(lambda: statuses(store) == ["failed"])
-    assert "duraton" in schedule_status(store)["history"][0]["error"]
+    assert "duraton" in schedule_status(store).history[0].error
 
 
 def seconds(text):

@@ -23,7 +23,9 @@ MS = 1_000_000
 
 def true_effect(store, chip, loop, sources):
     plan = plan_stage_clocks(store, [each.id for each in sources], switch_s=0.001)
-    return plan, *sim.effect(sim.staged_cost(chip, loop, plan), sim.static_cost(chip, loop, None))
+    return plan, *sim.effect(
+        sim.staged_cost(chip, loop, store.get(plan.id)), sim.static_cost(chip, loop, None)
+    )
 
 
 def test_fast_switches_truly_save_more_than_the_best_static_cap_over_random_chips(store):
@@ -33,7 +35,7 @@ def test_fast_switches_truly_save_more_than_the_best_static_cap_over_random_chip
         plan, slowdown, saving = true_effect(store, chip, LOOP, sources)
         assert slowdown <= 0.02
         gains.append(saving - sim.best_static_saving(chip, LOOP, 0.02))
-        assert plan.details["switching"]
+        assert plan.switching
     assert sum(gain > 0 for gain in gains) >= 4
     assert sum(gains) / len(gains) > 0.001
 
@@ -48,7 +50,7 @@ def test_a_gemm_that_starts_fast_after_a_collective_keeps_the_bound(store, gemm,
     ]
     plan, slowdown, _ = true_effect(store, chip, loop, sources)
     assert 0.01 < slowdown <= 0.02
-    assert any("no clock samples" in each for each in plan.meta.warnings) != traced
+    assert any("no clock samples" in each for each in plan.warnings) != traced
 
 
 def test_a_gemm_swept_only_near_its_own_clock_still_gets_a_plan_and_a_warning(store):
@@ -58,8 +60,8 @@ def test_a_gemm_swept_only_near_its_own_clock_still_gets_a_plan_and_a_warning(st
         sim.stored_sweep(store, chip, loop[1:]),
     ]
     plan = plan_stage_clocks(store, [each.id for each in sweeps], switch_s=0.001, max_slowdown=0.2)
-    assert plan.details["stages"][0]["clock_mhz"] == 1150
-    assert any("lowest cap at which gemm" in each for each in plan.meta.warnings)
+    assert plan.stages[0].clock_mhz == 1150
+    assert any("lowest cap at which gemm" in each for each in plan.warnings)
 
 
 def test_slow_switches_fall_back_to_the_static_cap_and_say_so(cli, store):

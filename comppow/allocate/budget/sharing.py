@@ -13,24 +13,11 @@ from comppow.allocate.budget.knapsack import choose
 from comppow.allocate.budget.teams import Member, Team
 from comppow.core.errors import InputError
 from comppow.core.rack import Rack
+from comppow.core.results.budget import JobShare, Objective
 
-Objective = Literal["throughput", "worst-slowdown"]
 Slot = tuple[int, int]
 MAX_OPTIONS = 48
 _FLOORS_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class JobShare:
-    """Slowdowns are None for a job with no sweep, and the worst GPU's for one that is not synchronous."""
-
-    name: str
-    gpus: int
-    caps_w: tuple[float, float]
-    """The lowest and the highest among its GPUs."""
-    slowdown_pct: float | None
-    equal_slowdown_pct: float | None
-    basis: Literal["tested", "predicted", "default"]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From an iteration's operators to its stages and their clocks, beside the best static cap."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -34,8 +34,7 @@ class Staging:
     effect: Effect
     static_column: int
     static_effect: Effect
-    method: str
-    """`exact`, `bounded` or `genetic`."""
+    method: Literal["exact", "bounded", "genetic"]
     gap_pct: float | None
     """How far above the least energy the plan can be, where that is known."""
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from statistics import fmean
 
-from comppow.cluster.slurm.gres import socket_of
 from comppow.collect.sampler.survey import Trial, survey
+from comppow.control.entry import socket_of
 from comppow.control.journal import Journal
 from comppow.control.liveness import lives
 from comppow.core.signals import COMPUTE_ACTIVITY, MEMORY_ACTIVITY, TOTAL

@@ -4,20 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from comppow.analysis.energy import Series
 from comppow.analysis.rack_load import job_power, peak_and_p99_w
 from comppow.core.errors import InputError
 from comppow.core.rack import Job, Rack
+from comppow.core.results.budget import RackLoad
 from comppow.core.units import NS_PER_S, format_seconds
 from comppow.formats.inputs.rack_file import RackFile, listed
-from comppow.operations.browse.groups import PREFIX, group_of
 from comppow.store.item import Item
 from comppow.store.recordings import read_recording, track_entries
 from comppow.store.store import Store
 
 _FINE_ENOUGH_S = 2.0
+"""Training steps last a few seconds, so slower sampling misses their peaks."""
 
 _Place = tuple[str, str]
 """A host without its domain, and a GPU's index there."""
@@ -26,19 +29,20 @@ _Part = tuple[Item, tuple[int, ...]]
 
 
 class Load(NamedTuple):
-    figures: dict[str, Any] | None
+    figures: RackLoad | None
     sources: list[Item]
     warnings: list[str]
 
 
 def rack_load(store: Store, file: RackFile, budget_w: float) -> Load:
-    """GPUs without a recording count at their limit."""
+    """The rack's peak and headroom. GPUs without a recording count at their limit."""
     rack = file.rack
     unrecorded_w = sum(node.gpus * node.max_cap_w for node in rack.nodes)
-    named, places_in = cache(lambda reference: _recordings(store, reference)), cache(_places)
+    named = cache(lambda reference: store.get(reference, "recording"))
+    places_in = cache(_places)
     gpus_by_part: dict[_Part, float] = defaultdict(float)
     for job, entry in zip(rack.jobs, file.entries, strict=True):
-        items = {item.id: item for reference in listed(entry.recording or []) for item in named(reference)}
+        items = {item.id: item for item in map(named, listed(entry.recording or []))}
         if items:
             parts = _parts(rack, job, {item: places_in(item) for item in items.values()})
             recorded = sum(len(tracks) for _, tracks in parts)
@@ -50,18 +54,21 @@ def rack_load(store: Store, file: RackFile, budget_w: float) -> Load:
     peak_w, p99_w, together = peak_and_p99_w([_power(*each) for each in gpus_by_part.items()])
     sources = list(dict.fromkeys(item for item, _ in gpus_by_part))
     fixed_w = rack.non_gpu_w + unrecorded_w
-    headroom_w = budget_w * (1 - rack.margin) - peak_w - fixed_w
-    node_w = (peak_w + fixed_w - rack.other_w) / len(rack.nodes)
-    figures = {
-        "peak_w": peak_w + fixed_w,
-        "p99_w": p99_w + fixed_w,
-        "coincident": together,
-        "unrecorded_w": unrecorded_w,
-        "headroom_w": headroom_w,
-        "more_nodes": max(0, math.floor(headroom_w / node_w)) if node_w > 0 else None,
-    }
+    figures = RackLoad(
+        peak_w=peak_w + fixed_w, p99_w=p99_w + fixed_w, coincident=together, unrecorded_w=unrecorded_w
+    )
     apart = "The jobs were not recorded at the same time, so the peak is the sum of their peaks."
-    return Load(figures, sources, [*([] if together else [apart]), *_coarseness(sources)])
+    return Load(
+        at_budget(figures, rack, budget_w), sources, [*([] if together else [apart]), *_coarseness(sources)]
+    )
+
+
+def at_budget(load: RackLoad, rack: Rack, budget_w: float) -> RackLoad:
+    """The load, with the headroom that a budget leaves above its peak."""
+    headroom_w = budget_w * (1 - rack.margin) - load.peak_w
+    node_w = (load.peak_w - rack.other_w) / len(rack.nodes)
+    more_nodes = max(0, math.floor(headroom_w / node_w)) if node_w > 0 else None
+    return msgspec.structs.replace(load, headroom_w=headroom_w, more_nodes=more_nodes)
 
 
 def _coarseness(sources: Sequence[Item]) -> list[str]:
@@ -77,15 +84,6 @@ def _coarseness(sources: Sequence[Item]) -> list[str]:
         f"Samples are up to {format_seconds(period_s)} apart on average, so shorter peaks are not seen and the "
         "headroom may be less. `comppow record` on the nodes sees them."
     ]
-
-
-def _recordings(store: Store, reference: str) -> list[Item]:
-    """A Slurm job's recordings, one for each node, are listed under one name."""
-    if reference.startswith(PREFIX):
-        group = reference.removeprefix(PREFIX)
-        if members := [item for item in store.items("recording") if group_of(item) == group]:
-            return members
-    return [store.get(reference, "recording")]
 
 
 def _places(item: Item) -> dict[_Place, list[int]]:

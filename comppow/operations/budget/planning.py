@@ -2,27 +2,30 @@
 
 import dataclasses
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 from comppow.allocate.budget.curves import curve_of
-from comppow.allocate.budget.sharing import Objective, Sharing
+from comppow.allocate.budget.sharing import Sharing
 from comppow.core.errors import InputError
 from comppow.core.origin import weakest
 from comppow.core.rack import Curve, Rack
+from comppow.core.results.budget import BudgetPlan, FurtherCut, NodeBudget, Objective
 from comppow.core.sweep import Point
 from comppow.core.text import counted
 from comppow.core.units import format_watts
 from comppow.formats.inputs.rack_file import JobEntry, RackFile, listed, read_rack_file
-from comppow.operations.budget.load import rack_load
-from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.operations.budget.load import at_budget, rack_load
+from comppow.store.item import Item
+from comppow.store.results import get_result, put_result
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
 
 FURTHER_CUT = 0.05
+"""A plan also says what this much less would leave, to show how steep its trade is."""
 
 _Workloads = dict[str, dict[str | None, list[Point]]]
 """A sweep's points by workload, then by GPU."""
@@ -34,18 +37,14 @@ class _Swept(NamedTuple):
     """The cap under which the default setting was measured, where that is known."""
 
 
-@dataclass(frozen=True)
-class _Stored:
-    rack: Rack
-
-
 def plan_budget(
     store: Store,
     path: Path,
     budget_w: float | None,
     objective: Objective = "throughput",
     name: str | None = None,
-) -> Item:
+) -> BudgetPlan:
+    """Share a budget among the GPUs of a rack file, and store the plan."""
     file = read_rack_file(path)
     budget_w = file.budget_w if budget_w is None else budget_w
     if budget_w is None:
@@ -56,59 +55,71 @@ def plan_budget(
     load = rack_load(store, file, budget_w)
     sources |= {item.id: item for item in load.sources}
     warnings += load.warnings
-    details = _plan(Sharing(rack), rack, budget_w, objective) | {"load": load.figures, "rack": rack}
-    headline = f"{format_watts(budget_w)} over {counted(sum(node.gpus for node in rack.nodes), 'GPU')}"
-    if details["throughput_pct"] is not None:
-        headline += f": {details['throughput_pct']:.1f}% of uncapped throughput"
-    meta = Meta(
-        kind="budget",
+    plan = msgspec.structs.replace(
+        _plan(Sharing(rack), rack, budget_w, objective),
         name=name,
-        headline=headline,
         origin=weakest(["estimated", *(item.meta.origin for item in sources.values())]),
-        devices=tuple(dict.fromkeys(gpu for item in sources.values() for gpu in item.meta.devices)),
         sources=(str(path), *sources),
         warnings=tuple(dict.fromkeys(warnings)),
+        load=load.figures,
     )
-    with drafting(store.path) as draft:
-        return draft.finish(meta, details)
+    devices = dict.fromkeys(gpu for item in sources.values() for gpu in item.meta.devices)
+    return put_result(store, plan, devices=list(devices))
 
 
-def replan_budget(item: Item, budget_w: float, objective: Objective) -> dict[str, Any]:
-    """A stored rack at another budget. Nothing is stored."""
-    return _plan(*_prepared(item), budget_w, objective)
+def replan_budget(
+    item: Item, budget_w: float | None = None, objective: Objective | None = None
+) -> BudgetPlan:
+    """A stored plan at another budget or objective. A plan that differs is not stored, and has no ID."""
+    stored, sharing = _prepared(item)
+    if budget_w is None:
+        budget_w = stored.budget_w
+    objective = objective or stored.objective
+    if (budget_w, objective) == (stored.budget_w, stored.objective):
+        return stored
+    load = stored.load and at_budget(stored.load, stored.rack, budget_w)
+    plan = _plan(sharing, stored.rack, budget_w, objective)
+    return msgspec.structs.replace(plan, origin=stored.origin, sources=stored.sources, load=load)
 
 
 @lru_cache(maxsize=8)
-def _prepared(item: Item) -> tuple[Sharing, Rack]:
-    rack = item.details_as(_Stored).rack
-    return Sharing(rack), rack
+def _prepared(item: Item) -> tuple[BudgetPlan, Sharing]:
+    stored = get_result(item, BudgetPlan)
+    return stored, Sharing(stored.rack)
 
 
-def _plan(sharing: Sharing, rack: Rack, budget_w: float, objective: Objective) -> dict[str, Any]:
+def _plan(sharing: Sharing, rack: Rack, budget_w: float, objective: Objective) -> BudgetPlan:
     shares = sharing.share(budget_w, objective)
     nodes = []
     for place, node in enumerate(rack.nodes):
-        caps_w = [shares.caps_w[place, gpu] for gpu in range(node.gpus)]
-        nodes.append({"name": node.name, "power_caps_w": caps_w, "ceiling_w": sum(caps_w) + node.host_w})
+        caps_w = tuple(shares.caps_w[place, gpu] for gpu in range(node.gpus))
+        nodes.append(NodeBudget(node.name, caps_w, sum(caps_w) + node.host_w))
+    headline = f"{format_watts(budget_w)} over {counted(sum(node.gpus for node in rack.nodes), 'GPU')}"
     ours, equal = shares.throughput_pct, shares.equal_throughput_pct
-    cut_w = max(sharing.least_w, budget_w * (1 - FURTHER_CUT))
     further = None
-    if ours is not None and cut_w < budget_w:
-        further = {"budget_w": cut_w, "throughput_pct": sharing.share(cut_w, objective).throughput_pct}
-    return {
-        "budget_w": budget_w,
-        "objective": objective,
-        "budgeted_w": shares.budgeted_w,
-        "least_feasible_w": sharing.least_w,
-        "uncapped_w": sharing.ample_w,
-        "throughput_pct": ours,
-        "equal_cap_w": shares.equal_cap_w,
-        "equal_throughput_pct": equal,
-        "gain_pct": 100 * ours / equal - 100 if ours and equal else None,
-        "further_cut": further,
-        "jobs": [dataclasses.asdict(job) for job in shares.jobs],
-        "nodes": nodes,
-    }
+    if ours is not None:
+        headline += f": {ours:.1f}% of uncapped throughput"
+        cut_w = max(sharing.least_w, budget_w * (1 - FURTHER_CUT))
+        if cut_w < budget_w:
+            further = FurtherCut(
+                budget_w=cut_w, throughput_pct=sharing.share(cut_w, objective).throughput_pct
+            )
+    return BudgetPlan(
+        headline=headline,
+        budget_w=budget_w,
+        objective=objective,
+        budgeted_w=shares.budgeted_w,
+        least_feasible_w=sharing.least_w,
+        uncapped_w=sharing.ample_w,
+        throughput_pct=ours,
+        equal_cap_w=shares.equal_cap_w,
+        equal_throughput_pct=equal,
+        gain_pct=100 * ours / equal - 100 if ours and equal else None,
+        further_cut=further,
+        jobs=shares.jobs,
+        nodes=nodes,
+        rack=rack,
+    )
 
 
 def _with_curves(store: Store, file: RackFile, sources: dict[str, Item], warnings: list[str]) -> Rack:

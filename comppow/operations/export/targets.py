@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from comppow.control.site import Site
+from comppow.core.atomic import replacing
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
+from comppow.core.results.budget import BudgetPlan
 from comppow.devices.factory import VENDORS
 from comppow.export import document, env, markdown, policy, shell, slurm
 from comppow.export.handover import SIMULATED, Handover
@@ -17,6 +19,7 @@ from comppow.operations.export import data
 from comppow.operations.recommend import applicable
 from comppow.operations.recommend.applicable import ADVISING
 from comppow.store.item import Item
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 
@@ -70,22 +73,21 @@ class Export:
         return file.getvalue()
 
     def save(self, path: Path) -> None:
-        """A file that is already there is replaced whole, or not at all."""
-        special = path.exists() and not path.is_file()
-        final = path if special else Path(os.path.realpath(path))
-        draft = path if special else final.with_name(f".comppow-{os.urandom(4).hex()}")
+        """Write it to a file. One that is already there is replaced whole, or not at all."""
         try:
-            with open(draft, "w", encoding="utf-8", newline="") as file:
-                self.write(file)
-            if not special:
-                draft.replace(final)
+            if path.exists() and not path.is_file():  # A pipe or a device, such as /dev/stdout.
+                self._write_to(path)
+                return
+            with replacing(Path(os.path.realpath(path)), durable=False) as draft:
+                self._write_to(draft)
         except OSError as error:
             raise InputError(
                 f"Cannot write {path}: {error.strerror}. Name another file with --output."
             ) from error
-        finally:
-            if not special and os.path.exists(draft):
-                draft.unlink()
+
+    def _write_to(self, path: Path) -> None:
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            self.write(file)
 
 
 def targets_for(kind: str) -> list[str]:
@@ -172,13 +174,10 @@ def _advice_text(handover: Handover, target: str, options: Options) -> str:
     return writers[target](handover)
 
 
-@dataclass(frozen=True)
-class _Budget:
-    nodes: tuple[policy.NodeBudget, ...]
-
-
 def _policy(item: Item) -> Export:
-    text = policy.write(item.id, item.details_as(_Budget).nodes, simulated=item.meta.origin == "simulated")
+    text = policy.write(
+        item.id, get_result(item, BudgetPlan).nodes, simulated=item.meta.origin == "simulated"
+    )
     return _text(item.id, "policy", text, *_marked(item))
 
 

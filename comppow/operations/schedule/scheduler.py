@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -19,6 +18,7 @@ from comppow.cluster.schedule.cron import Cron
 from comppow.cluster.schedule.plan import Plan
 from comppow.cluster.schedule.timetable import booking_for, is_owed, ledger_of, scheduled_plans
 from comppow.core.errors import ComppowError
+from comppow.core.results.schedule import ScheduleStatus
 from comppow.operations.schedule.status import schedule_status
 from comppow.store.ledger import Booking, Ledger, Run
 from comppow.store.store import Store
@@ -30,14 +30,14 @@ _CLOCK_CHECK_S = 30.0
 Log = Callable[[str], None]
 
 
-def preview_plans(store: Store, paths: Sequence[Path]) -> dict[str, Any]:
+def preview_plans(store: Store, paths: Sequence[Path]) -> ScheduleStatus:
     """Check plans, and give their next runs and history. Nothing is run or written."""
     ledgers = [(ledger_of(store.path, plan), plan) for plan in scheduled_plans(paths)]
     return schedule_status(store, bookings=[(ledger, booking_for(plan, None)) for ledger, plan in ledgers])
 
 
 def run_schedule(
-    store: Store, paths: Sequence[Path], *, ready: Callable[[dict[str, Any]], None], log: Log
+    store: Store, paths: Sequence[Path], *, ready: Callable[[ScheduleStatus], None], log: Log
 ) -> None:
     """Run until the process is told to end. Plans for this node's GPUs take turns."""
     plans = scheduled_plans(paths)

@@ -4,14 +4,12 @@ import os
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
-
-import msgspec
 
 from comppow.cluster.schedule.cron import Cron
 from comppow.cluster.schedule.drift import Step, Versions, trends
 from comppow.core.errors import InputError
 from comppow.core.gpu import Gpu
+from comppow.core.results.schedule import BaselinePoint, BaselineTrend, PastRun, ScheduledPlan, ScheduleStatus
 from comppow.devices.factory import VENDORS, find_devices
 from comppow.store.ledger import Booking, Ledger, Run
 from comppow.store.store import Store
@@ -21,7 +19,7 @@ _NEXT_RUNS = 3
 
 def schedule_status(
     store: Store, *, bookings: Sequence[tuple[Ledger, Booking]] | None = None, present: Sequence[Gpu] = ()
-) -> dict[str, Any]:
+) -> ScheduleStatus:
     """Plans with their next runs, the history newest first, and each baseline over time.
 
     `bookings` are shown in place of the store's. `present` are GPUs as they are now, to tell a changed driver.
@@ -46,18 +44,17 @@ def schedule_status(
             outdated = versions.changes_since(run.gpus) if run.sweep_id else []
             alive = run is own[-1] and ledger.is_locked("run")
             history.append((run.started_ns, _entry(run, [*flags[run.id], *outdated], alive)))
-    plans = sorted((_plan(*each) for each in bookings), key=lambda plan: (plan["name"], plan["host"]))
-    return {
-        "kind": "schedule",
-        "store": str(store.path),
-        "running": any(plan["running"] for plan in plans),
-        "plans": plans,
-        "history": [entry for _, entry in sorted(history, key=lambda pair: pair[0], reverse=True)],
-        "drift": drift,
-        "warnings": [
+    plans = sorted((_plan(*each) for each in bookings), key=lambda plan: (plan.name, plan.host))
+    return ScheduleStatus(
+        store=str(store.path),
+        running=any(plan.running for plan in plans),
+        plans=plans,
+        history=[entry for _, entry in sorted(history, key=lambda pair: pair[0], reverse=True)],
+        drift=drift,
+        warnings=tuple(
             f"The run record {path} is damaged, and left out." for each in ledgers for path in each.damaged()
-        ],
-    }
+        ),
+    )
 
 
 def present_gpus() -> list[Gpu]:
@@ -84,59 +81,59 @@ def _versions(store: Store, runs: Sequence[Run], present: Sequence[Gpu]) -> Vers
     )
 
 
-def _plan(ledger: Ledger, booking: Booking) -> dict[str, Any]:
+def _plan(ledger: Ledger, booking: Booking) -> ScheduledPlan:
     next_runs, error = [], None
     try:
         next_runs = Cron(booking.cron, booking.time_zone).upcoming(datetime.now(UTC), _NEXT_RUNS)
     except InputError as fault:
         error = str(fault)
-    return {
-        "name": booking.name,
-        "path": booking.path,
-        "host": booking.host,
-        "cron": booking.cron,
-        "time_zone": booking.time_zone,
-        "executor": booking.executor,
-        "running": ledger.is_locked("scheduler"),
-        "next_runs": [moment.isoformat() for moment in next_runs],
-        "error": error,
-    }
+    return ScheduledPlan(
+        name=booking.name,
+        path=booking.path,
+        host=booking.host,
+        cron=booking.cron,
+        time_zone=booking.time_zone,
+        executor=booking.executor,
+        running=ledger.is_locked("scheduler"),
+        next_runs=[moment.isoformat() for moment in next_runs],
+        error=error,
+    )
 
 
-def _entry(run: Run, flags: list[str], alive: bool) -> dict[str, Any]:
-    return {
-        "plan": run.plan,
-        "host": run.host,
-        "started": _iso(run.started_ns),
-        "finished": run.finished_ns and _iso(run.finished_ns),
-        "status": "interrupted" if run.status == "running" and not alive else run.status,
-        "attempts": run.attempts,
-        "error": run.error,
-        "failed_tasks": msgspec.to_builtins(run.failed_tasks),
-        "item_id": run.item_id,
-        "sweep_id": run.sweep_id,
-        "flags": [*run.notes, *flags],
-    }
+def _entry(run: Run, flags: list[str], alive: bool) -> PastRun:
+    return PastRun(
+        plan=run.plan,
+        host=run.host,
+        started=_iso(run.started_ns),
+        finished=_iso(run.finished_ns) if run.finished_ns else None,
+        status="interrupted" if run.status == "running" and not alive else run.status,
+        attempts=run.attempts,
+        error=run.error,
+        failed_tasks=run.failed_tasks,
+        item_id=run.item_id,
+        sweep_id=run.sweep_id,
+        flags=[*run.notes, *flags],
+    )
 
 
-def _trend(steps: Sequence[Step]) -> dict[str, Any]:
+def _trend(steps: Sequence[Step]) -> BaselineTrend:
     last = steps[-1]
-    return {
-        "plan": last.run.plan,
-        "workload": last.baseline.workload,
-        "gpu": last.baseline.gpu,
-        "origin": last.baseline.origin,
-        "points": [
-            {
-                "started": _iso(run.started_ns),
-                "time_s": baseline.time_s,
-                "energy_j": baseline.energy_j,
-                "driver": baseline.driver,
-                "drifted": flag is not None,
-            }
+    return BaselineTrend(
+        plan=last.run.plan,
+        workload=last.baseline.workload,
+        gpu=last.baseline.gpu,
+        origin=last.baseline.origin,
+        points=[
+            BaselinePoint(
+                started=_iso(run.started_ns),
+                time_s=baseline.time_s,
+                energy_j=baseline.energy_j,
+                driver=baseline.driver,
+                drifted=flag is not None,
+            )
             for run, baseline, flag in steps
         ],
-    }
+    )
 
 
 def _iso(time_ns: int) -> str:

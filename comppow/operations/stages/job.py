@@ -1,21 +1,16 @@
 """`comppow stages ID -- COMMAND`: a job run under stored stage clocks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from comppow.collect.stage_clocks import POLL_S, StageClocks, Switch
+from comppow.collect.stage_clocks import POLL_S, StageClocks
 from comppow.core.errors import InputError
+from comppow.core.results.stages import StagePlan
 from comppow.devices.factory import Node, open_node
 from comppow.operations.record.job import Outcome
 from comppow.operations.record.steering import steer, steered
 from comppow.store.item import Item, Meta
+from comppow.store.results import get_result
 from comppow.store.store import Store
-
-
-@dataclass(frozen=True)
-class _Plan:
-    switches: tuple[Switch, ...]
-    switch_s: float
 
 
 def run_with_stage_clocks(
@@ -26,8 +21,9 @@ def run_with_stage_clocks(
     device: str | None = None,
     name: str | None = None,
 ) -> Outcome:
+    """Record a command while each of its marks sets its stage's clock."""
     item = store.get(reference, "stages")
-    plan = item.details_as(_Plan)
+    plan = get_result(item, StagePlan)
     node = open_node(device)
     meta = Meta(
         kind="recording", name=name, command=tuple(command), sources=(item.id,), warnings=_doubts(item, node)
@@ -45,7 +41,7 @@ def run_with_stage_clocks(
             "writes": clocks.writes,
             "delay_s": delay_s,
         }
-        if not clocks.marks_seen and item.details["switching"]:
+        if not clocks.marks_seen and plan.switching:
             regions = list(dict.fromkeys(switch.region for switch in plan.switches))
             run.warnings.append(
                 f"The job marked none of the regions ({', '.join(regions[:4])}), so its clock never changed. "

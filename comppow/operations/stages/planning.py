@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,19 +11,20 @@ from comppow.allocate.stages.operators import Operators, of_workloads
 from comppow.allocate.stages.planning import Staging, clocks_for, plan_stages
 from comppow.allocate.stages.thermal import fit_warming
 from comppow.allocate.stages.throttling import Throttling, assumed_throttling
-from comppow.collect.stage_clocks import Switch, measure_switch_s
+from comppow.collect.stage_clocks import measure_switch_s
 from comppow.core.errors import InputError
 from comppow.core.goal import DEFAULT_MAX_SLOWDOWN
 from comppow.core.origin import weakest
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.stages import Stage, StagePlan, StaticCap, Switch, Thermal
 from comppow.core.text import counted
 from comppow.devices.factory import open_node
 from comppow.operations.recommend.from_sweep import sweep_behind
 from comppow.operations.stages.reasons import cap_in_words, doubts_about, reason_for
 from comppow.operations.stages.trace import traced_operators
 from comppow.operations.sweep.curves import curves_in
-from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
+from comppow.store.results import put_result
 from comppow.store.store import Store
 
 
@@ -39,8 +39,11 @@ def plan_stage_clocks(
     leakage_w_per_c: float | None = None,
     name: str | None = None,
     progress: Progress = quiet,
-) -> Item:
-    """`references` are sweeps and at most one traced recording. Without `switch_s`, it is timed on `device`."""
+) -> StagePlan:
+    """Choose a clock for each stage of an iteration, and store the plan.
+
+    `references` are sweeps and at most one traced recording. Without `switch_s`, it is timed on `device`.
+    """
     trace, sweeps = _sorted_out(store, references)
     if switch_s is None and device is None:
         raise InputError(
@@ -71,45 +74,40 @@ def plan_stage_clocks(
     warnings += doubts_about(operators, throttling, staging)
     stages = _stages(operators, staging, table)
     switching = len(set(staging.plan)) > 1
-    instant_pct = (
-        None
-        if switching
-        else _gain_with_instant_switches(operators, throttling, max_slowdown - unspent, switch_s)
-    )
+    instant_pct = None
+    if not switching:
+        instant_pct = _gain_with_instant_switches(operators, throttling, max_slowdown - unspent, switch_s)
     merged = len(stages) == 1 and len(set(operators.sensitive.tolist())) > 1
     static_mhz = table.clocks_mhz[staging.static_column]
-    details = {
-        "basis": "predicted",
-        "max_slowdown_pct": 100 * max_slowdown,
-        "margin_pct": 100 * unspent,
-        "switch_s": switch_s,
-        "switch_origin": switch_origin,
-        "operators": len(operators.time_s),
-        "iteration_s": operators.time_s[:, 0].sum(),
-        "method": staging.method,
-        "gap_pct": staging.gap_pct,
-        "thermal": warming and warming._asdict(),
-        **staging.effect._asdict(),
-        "static": {"clock_mhz": static_mhz, **staging.static_effect._asdict()},
-        "gain_pct": staging.gain_pct,
-        "switching": switching,
-        "reason": reason_for(staging, cap_in_words(static_mhz), switch_s, instant_pct, merged),
-        "stages": stages,
-        "switches": _switches(operators, staging, stages),
-    }
     sources = [*filter(None, [trace]), *sweeps]
     clocks = counted(len(stages), "stage") if switching else f"{cap_in_words(static_mhz)} throughout"
-    meta = Meta(
-        kind="stages",
+    saving_pct, slowdown_pct = staging.effect
+    plan = StagePlan(
         name=name,
-        headline=f"{clocks}, {-staging.effect[0]:+z.1f}% energy, {staging.effect[1]:+z.1f}% time (predicted)",
+        headline=f"{clocks}, {-saving_pct:+z.1f}% energy, {slowdown_pct:+z.1f}% time (predicted)",
         origin=weakest(source.meta.origin for source in sources),
-        devices=tuple(dict.fromkeys(gpu for sweep in sweeps for gpu in sweep.meta.devices)),
         sources=tuple(source.id for source in sources),
         warnings=tuple(warnings),
+        max_slowdown_pct=100 * max_slowdown,
+        margin_pct=100 * unspent,
+        switch_s=switch_s,
+        switch_origin=switch_origin,
+        operators=len(operators.time_s),
+        iteration_s=float(operators.time_s[:, 0].sum()),
+        method=staging.method,
+        gap_pct=staging.gap_pct,
+        thermal=Thermal(**warming._asdict()) if warming else None,
+        energy_saving_pct=saving_pct,
+        slowdown_pct=slowdown_pct,
+        static=StaticCap(clock_mhz=static_mhz, **staging.static_effect._asdict()),
+        gain_pct=staging.gain_pct,
+        switching=switching,
+        reason=reason_for(staging, cap_in_words(static_mhz), switch_s, instant_pct, merged),
+        stages=stages,
+        switches=_switches(operators, staging, stages),
     )
-    with drafting(store.path) as draft:
-        return draft.finish(meta, details)
+    devices = dict.fromkeys(gpu for sweep in sweeps for gpu in sweep.meta.devices)
+    return put_result(store, plan, devices=list(devices))
 
 
 def _sorted_out(store: Store, references: Sequence[str]) -> tuple[Item | None, list[Item]]:
@@ -128,7 +126,7 @@ def _sorted_out(store: Store, references: Sequence[str]) -> tuple[Item | None, l
     return next(iter(traces), None), sweeps
 
 
-def _stages(operators: Operators, staging: Staging, table: ClockTable) -> list[dict[str, Any]]:
+def _stages(operators: Operators, staging: Staging, table: ClockTable) -> list[Stage]:
     time_s, sensitive = operators.time_s[:, 0], operators.sensitive
     # Of the marks at one operator, the last to open is the innermost.
     ordered = sorted(operators.signals, key=lambda signal: signal.at == "start")
@@ -144,26 +142,26 @@ def _stages(operators: Operators, staging: Staging, table: ClockTable) -> list[d
             shares[operators.names[place]] += time_s[place]
         length_s = float(time_s[places].sum())
         stages.append(
-            {
-                "name": regions.get(places[0], f"stage-{number}"),
-                "start_s": start_s,
-                "time_s": length_s,
-                "operators": len(places),
-                "sensitive": bool(time_s[places] @ sensitive[places] > length_s / 2),
-                "mostly": shares.most_common(1)[0][0],
-                "clock_mhz": table.clocks_mhz[column],
-            }
+            Stage(
+                name=regions.get(places[0], f"stage-{number}"),
+                start_s=start_s,
+                time_s=length_s,
+                operators=len(places),
+                sensitive=bool(time_s[places] @ sensitive[places] > length_s / 2),
+                mostly=shares.most_common(1)[0][0],
+                clock_mhz=table.clocks_mhz[column],
+            )
         )
         start_s += length_s
     return stages
 
 
-def _switches(operators: Operators, staging: Staging, stages: Sequence[dict[str, Any]]) -> list[Switch]:
+def _switches(operators: Operators, staging: Staging, stages: Sequence[Stage]) -> list[Switch]:
     if not operators.signals:
-        return [Switch(stage["name"], "start", stage["name"], stage["clock_mhz"]) for stage in stages]
+        return [Switch(stage.name, "start", stage.name, stage.clock_mhz) for stage in stages]
     places = np.searchsorted(staging.firsts, [signal.operator for signal in operators.signals], "right") - 1
     return [
-        Switch(signal.region, signal.at, stages[place]["name"], stages[place]["clock_mhz"])
+        Switch(signal.region, signal.at, stages[place].name, stages[place].clock_mhz)
         for signal, place in zip(operators.signals, places, strict=True)
     ]
 
@@ -171,10 +169,8 @@ def _switches(operators: Operators, staging: Staging, stages: Sequence[dict[str,
 def _gain_with_instant_switches(
     operators: Operators, throttling: Throttling, max_slowdown: float, switch_s: float
 ) -> float:
-    """Instant is a thousandth of the iteration, which keeps the stages few."""
+    """What switching would gain if it took a thousandth of the iteration, which keeps the stages few."""
     instant_s = float(operators.time_s[:, 0].sum()) / 1000
-    return (
-        plan_stages(operators, instant_s, max_slowdown, None, throttling).gain_pct
-        if instant_s < switch_s
-        else 0.0
-    )
+    if instant_s >= switch_s:
+        return 0.0
+    return plan_stages(operators, instant_s, max_slowdown, None, throttling).gain_pct

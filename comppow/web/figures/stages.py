@@ -1,8 +1,6 @@
 """The clock of each stage, through one iteration."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from comppow.core.results.stages import StagePlan
 from comppow.core.units import format_clock_cap
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, axis, literal, numbers
@@ -10,29 +8,27 @@ from comppow.web.figures.style import Figure, axis, literal, numbers
 _KINDS = {True: ("Follows the clock", style.SERIES[0]), False: ("Barely follows it", style.SERIES[2])}
 
 
-def stages_figure(plan: Mapping[str, Any], default_mhz: float) -> Figure:
-    """A stage without a cap is drawn at `default_mhz`."""
-    unit, scale = style.time_unit(plan["iteration_s"])
+def stages_figure(plan: StagePlan, default_mhz: float) -> Figure:
+    """Each stage as a bar. One without a cap is drawn at `default_mhz`."""
+    unit, scale = style.time_unit(plan.iteration_s)
     traces = []
     for sensitive, (name, colour) in _KINDS.items():
-        stages = [stage for stage in plan["stages"] if stage["sensitive"] == sensitive]
+        stages = [stage for stage in plan.stages if stage.sensitive == sensitive]
         traces.append(
             {
                 "type": "bar",
                 "name": name,
-                "x": numbers([scale * stage["start_s"] for stage in stages], 6),
-                "width": numbers([scale * stage["time_s"] for stage in stages], 6),
+                "x": numbers([scale * stage.start_s for stage in stages], 6),
+                "width": numbers([scale * stage.time_s for stage in stages], 6),
                 "offset": 0,
-                "y": [stage["clock_mhz"] or default_mhz for stage in stages],
-                "hovertext": [
-                    f"{literal(each['name'])}: {format_clock_cap(each['clock_mhz'])}" for each in stages
-                ],
+                "y": [stage.clock_mhz or default_mhz for stage in stages],
+                "hovertext": [f"{literal(each.name)}: {format_clock_cap(each.clock_mhz)}" for each in stages],
                 "hoverinfo": "text",
                 "marker": {"color": style.fade(colour, 0.7), "line": {"color": colour, "width": 1}},
             }
         )
-    span = [0, scale * plan["iteration_s"]]
-    traces.append(style.level("Best single cap", span, plan["static"]["clock_mhz"] or default_mhz, style.INK))
+    span = [0, scale * plan.iteration_s]
+    traces.append(style.level("Best single cap", span, plan.static.clock_mhz or default_mhz, style.INK))
     return style.figure(
         traces,
         xaxis=axis(f"Time within the iteration ({unit})"),

@@ -1,6 +1,7 @@
 """What all figures share. Text takes its colour from the page's CSS, so one figure serves both themes."""
 
 import html
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,16 @@ CONFIG: Any = {
     "responsive": True,
     "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"],
 }
+
+
+def colour_of(component: str) -> str:
+    """A component's colour. A device's own rail gets one by its name, so that all charts agree."""
+    return COLOURS.get(component) or SERIES[zlib.crc32(component.encode()) % len(SERIES)]
+
+
+def name_of(component: str) -> str:
+    """A component's label."""
+    return NAMES.get(component) or literal(component, 30)
 
 
 def figure(traces: Sequence[Trace], *, height: int = 340, **layout: Any) -> Figure:

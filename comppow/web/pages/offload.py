@@ -1,39 +1,15 @@
 """A clock and a cut, beside the FLOPs model's."""
 
-from comppow.core.units import format_clock_cap, format_joules, format_seconds
+from comppow.core.results.offload import OffloadPlan
+from comppow.present import present
+from comppow.store.results import get_result
 from comppow.web import blocks
 from comppow.web.page import Page, Parts, Request
-
-CHOICES = {"choice": "From the sweeps", "flops_choice": "From FLOPs", "default": "Default, all on the device"}
 
 
 def _body(request: Request) -> Parts:
     item = request.item("offload")
-    plan = item.details
-    rows = (
-        [
-            title + " (over the bound)" * (not pick["meets_goal"]),
-            format_clock_cap(pick["clock_mhz"]),
-            f"{pick['device_blocks']} of {len(plan['blocks'])}",
-            pick["first_server_block"],
-            format_seconds(pick["time_s"]),
-            format_joules(pick["energy_j"]),
-        ]
-        for key, title in CHOICES.items()
-        if (pick := plan[key])
-    )
-    titles = ["Choice", ">Clock cap", ">On the device", "The server starts at", ">Time", ">Device energy"]
-    bounds = {
-        "Deadline": format_seconds(plan["deadline_s"]),
-        "Most energy": format_joules(plan["max_energy_j"]),
-        "Basis": plan["choice"]["basis"],
-    }
-    return [
-        *blocks.summary(item),
-        blocks.lead(item.meta.headline),
-        blocks.stats(bounds),
-        blocks.card("Choices", blocks.table(titles, rows)),
-    ]
+    return [*blocks.summary(item), *blocks.render(present(get_result(item, OffloadPlan)))]
 
 
 PAGE = Page(

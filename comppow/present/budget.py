@@ -1,0 +1,75 @@
+"""A rack's caps, and what they cost."""
+
+import shlex
+from collections.abc import Iterator
+
+from comppow.core.results.budget import BudgetPlan, JobShare, RackLoad
+from comppow.core.text import counted
+from comppow.core.units import format_percent, format_watts
+from comppow.present.blocks import Block, Cell, Command, Figures, Lead, Note, Numeric, Section, Table
+
+
+def present(plan: BudgetPlan) -> Iterator[Block]:
+    """The outcome and how to enforce it, then the tables."""
+    yield from outcome(plan)
+    yield from tables(plan)
+
+
+def outcome(plan: BudgetPlan) -> Iterator[Block]:
+    """What the caps keep of the rack's throughput. A plan without an ID has yet to be stored."""
+    budget = format_watts(plan.budget_w)
+    if plan.throughput_pct is None:
+        yield Lead(
+            f"At {budget}, GPUs share equally, at up to {plan.equal_cap_w:g} W. "
+            "Slowdown is unknown, since no job has a sweep."
+        )
+    else:
+        yield Lead(
+            f"At {budget}, these caps keep {plan.throughput_pct:.1f}% of the uncapped throughput, against "
+            f"{format_percent(plan.equal_throughput_pct)} with equal caps of {plan.equal_cap_w:g} W."
+        )
+    if plan.id:
+        yield Command("To enforce it", f"comppow export {plan.id} --to policy")
+    else:
+        options = ["--watts", f"{plan.budget_w:.10g}", "--objective", plan.objective]
+        yield Command("To keep this plan", shlex.join(["comppow", "budget", *options, plan.sources[0]]))
+    figures = {
+        "Budget": budget,
+        "Most under these caps": format_watts(plan.budgeted_w),
+        "Least feasible budget": format_watts(plan.least_feasible_w),
+        "Gain over equal caps": format_percent(plan.gain_pct),
+    }
+    if cut := plan.further_cut:
+        figures[f"Throughput at {format_watts(cut.budget_w)}"] = format_percent(cut.throughput_pct)
+    yield Figures(figures)
+
+
+def tables(plan: BudgetPlan) -> Iterator[Block]:
+    """The recorded load, and each job's caps."""
+    if plan.load:
+        yield Section("Recorded without caps", list(_load(plan.load)))
+    if plan.jobs:
+        numbers = map(Numeric, ("GPUs", "Power cap", "Slowdown", "With equal caps"))
+        yield Section("Jobs", [Table(["Job", *numbers, "Basis"], [_row(job) for job in plan.jobs])])
+
+
+def _load(load: RackLoad) -> Iterator[Block]:
+    room = "Headroom" if load.headroom_w >= 0 else "Over the budget by"
+    yield Figures(
+        {
+            "Peak": format_watts(load.peak_w),
+            "99th percentile": format_watts(load.p99_w),
+            room: format_watts(abs(load.headroom_w)),
+            "Room for": counted(load.more_nodes or 0, "more node"),
+        }
+    )
+    if round(load.unrecorded_w):
+        yield Note(f"That counts GPUs without a recording at their limit: {format_watts(load.unrecorded_w)}.")
+
+
+def _row(job: JobShare) -> list[Cell]:
+    low_w, high_w = job.caps_w
+    caps = f"{low_w:g} W" if low_w == high_w else f"{low_w:g}-{high_w:g} W"
+    slowdowns = (job.slowdown_pct, job.equal_slowdown_pct)
+    shown = ["unknown" if value is None else format_percent(value) for value in slowdowns]
+    return [job.name, job.gpus, caps, *shown, job.basis]
