@@ -1,7 +1,6 @@
 """A setting for a whole job, from its trace and sweeps of its operators."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +12,7 @@ from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.measurement import Measurement
 from comppow.core.recording import Track
+from comppow.core.results.recommendation import JobPrediction
 from comppow.core.setting import CAPS, Setting
 from comppow.core.units import NS_PER_S
 from comppow.models.binding import sound
@@ -23,17 +23,6 @@ from comppow.models.response.fit import Model, fit
 
 IDLE_SHARE = 0.2
 """Of the highest swept power, for the gaps of a trace that has no power. An MI300X idles at 140 W of 750."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    """The whole job under one setting. Intervals span what the unswept kernels may do."""
-
-    setting: Setting
-    energy_saving_pct: float
-    saving_interval_pct: tuple[float, float]
-    slowdown_pct: float
-    slowdown_interval_pct: tuple[float, float]
 
 
 class Curve:
@@ -111,7 +100,7 @@ class Job:
         } - {Setting()}
         return sorted(found, key=lambda each: (-(each.clock_mhz or np.inf), -(each.power_cap_w or np.inf)))
 
-    def predict(self, setting: Setting, goal: Goal) -> Prediction | None:
+    def predict(self, setting: Setting, goal: Goal) -> JobPrediction | None:
         """None where no sweep reaches the setting.
 
         Unswept kernels are expected to save nothing. At best they keep their time and save as the best swept
@@ -147,7 +136,7 @@ class Job:
 
         cases = outcome(likely, 1), outcome(1, min(1.0, energy[known].min())), outcome(worst, worst)
         savings, slowdowns = zip(*cases, strict=True)
-        return Prediction(
+        return JobPrediction(
             setting=setting,
             energy_saving_pct=savings[0],
             saving_interval_pct=(min(savings), max(savings)),

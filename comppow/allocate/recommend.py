@@ -11,10 +11,8 @@ from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Alternative, Recommendation
 from comppow.core.setting import Setting
-from comppow.core.sweep import JOSTLING, Choice, Sweep
+from comppow.core.sweep import JOSTLING, Changes, Choice, Sweep, format_changes
 from comppow.models.pooling import Pool, pool
-
-_KNOB_NAMES = {"clock_mhz": "clock cap", "power_cap_w": "power cap", "comm_cus": "CUs"}
 
 
 def recommend(sweep: Sweep, goal: Goal, *, critical: str | None = None) -> list[Recommendation]:
@@ -22,6 +20,7 @@ def recommend(sweep: Sweep, goal: Goal, *, critical: str | None = None) -> list[
     if not sweep.points:
         raise InputError("This sweep has no measurement, so there is nothing to recommend.")
     goal = goal_for(sweep, goal)
+    critical = critical or sweep.critical
     return [replace(advise_on(each, goal, critical), origin=sweep.origin) for each in subjects(sweep)]
 
 
@@ -70,34 +69,24 @@ def advise_on(subject: Subject, goal: Goal, hint: str | None = None) -> Recommen
     return _with_accounts(advice, chosen, pooled, goal)
 
 
-def knobs_of(choice: Choice, baseline: Choice) -> str:
-    """What a choice changes, such as `clock cap + power cap`."""
-    changed = [
-        name
-        for knob, name in _KNOB_NAMES.items()
-        if getattr(choice.setting, knob) != getattr(baseline.setting, knob)
-    ]
-    return " + ".join(changed + ["environment"] * (choice.env != baseline.env))
-
-
 def _alternatives(
     judged: Mapping[Choice, Outcome], chosen: Outcome, baseline: Choice
 ) -> tuple[Alternative, ...]:
-    families: dict[str, list[Outcome]] = {}
+    families: dict[Changes, list[Outcome]] = {}
     for choice, outcome in judged.items():
         if choice != baseline:
-            families.setdefault(knobs_of(choice, baseline), []).append(outcome)
+            families.setdefault(choice.changes(baseline), []).append(outcome)
     best = {knobs: _representative(family, chosen) for knobs, family in families.items()}
     return tuple(
         Alternative(
-            knobs=knobs,
+            knobs=format_changes(knobs),
             setting=each.choice.setting,
             env=dict(each.choice.env),
             energy_saving_pct=100 * each.saving,
             slowdown_pct=100 * each.slowdown,
             objection=each.fault.text if each.fault else each.breach,
         )
-        for knobs, each in sorted(best.items(), key=lambda pair: (pair[0].count("+"), pair[0].lower()))
+        for knobs, each in sorted(best.items(), key=lambda pair: (len(pair[0]), pair[0]))
     )
 
 

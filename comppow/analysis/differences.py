@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Literal
 
-Verdict = Literal["higher", "lower", "within noise", "noise unknown"]
+from comppow.core.results.comparison import Difference, Verdict
 
 _ROUNDING = 1e-6
 
@@ -22,18 +21,6 @@ class Figure:
     """The half-width of its 95% interval, as a fraction of the value."""
     blocks: tuple[float, ...] = ()
     """The same number over equal, consecutive parts of the run."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Difference:
-    metric: str
-    unit: str
-    a: float
-    b: float
-    change_pct: float | None
-    interval_pct: tuple[float, float] | None
-    verdict: Verdict
-    """Of B against A."""
 
 
 def difference(a: Figure, b: Figure) -> Difference:

@@ -41,7 +41,4 @@ def command(
             power_cap_w=parse_watts(power_cap) if power_cap else None,
         )
     wanted = goal.read_goal(max_slowdown=max_slowdown, host_power=host_power)
-    emit(
-        predict_job(recovered(Store(store)), trace, sweeps, wanted, setting=setting, name=name).document(),
-        as_json,
-    )
+    emit(predict_job(recovered(Store(store)), trace, sweeps, wanted, setting=setting, name=name), as_json)

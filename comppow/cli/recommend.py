@@ -4,7 +4,8 @@ from comppow.cli import goal_options as goal
 from comppow.cli.options import AsJson, ItemId, Name, StorePath
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
-from comppow.operations.recommend.from_sweep import recommend_item
+from comppow.core.results.recommendation import Recommendations
+from comppow.operations.recommend.from_sweep import recommend_sweep
 from comppow.store.store import Store
 
 
@@ -39,7 +40,5 @@ def command(
         price=price,
         gpu_hour_price=gpu_hour_price,
     )
-    emit(
-        recommend_item(recovered(Store(store)), item, wanted, critical=critical, name=name).document(),
-        as_json,
-    )
+    about = Recommendations(name=name)
+    emit(recommend_sweep(recovered(Store(store)), item, wanted, critical=critical, about=about), as_json)

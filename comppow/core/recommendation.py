@@ -92,6 +92,11 @@ class Recommendation:
         return "inconclusive" if lost_in_noise or self.points_measured < 2 else "no-gain"
 
     @property
+    def explanation(self) -> str:
+        """The reason, and then what would settle an inconclusive outcome."""
+        return f"{self.reason} {self.would_settle}" if self.would_settle else self.reason
+
+    @property
     def choice(self) -> Choice:
         """The setting together with its environment."""
         return Choice(self.setting, tuple(sorted(self.env.items())))

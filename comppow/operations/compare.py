@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean
-from typing import Any
+
+import msgspec
 
 from comppow.allocate.subjects import subjects
-from comppow.analysis.differences import Difference, Figure, difference, margin_of_mean
+from comppow.analysis.differences import Figure, difference, margin_of_mean
 from comppow.analysis.run_figures import run_figures
 from comppow.core.errors import InputError
 from comppow.core.origin import weakest
 from comppow.core.profile import KernelProfile
+from comppow.core.results.comparison import Compared, Comparison, Difference
 from comppow.core.signals import TOTAL
 from comppow.models.pooling import half_widths, pool, scaled
 from comppow.operations.browse.like_runs import cost_of, runs_like
+from comppow.store import recommendations
 from comppow.store.item import Item
 from comppow.store.profiles import read_profile
 from comppow.store.recordings import read_recording
@@ -29,7 +31,7 @@ _LEAST_RUNS = 3
 _MOST_KERNELS = 8
 
 
-def compare_items(store: Store, a: str, b: str) -> dict[str, Any]:
+def compare_items(store: Store, a: str, b: str) -> Comparison:
     """How B differs from A. Advice stands for the sweep, or else the recording, that it was drawn from."""
     first, second = _measured(store, a), _measured(store, b)
     if first.kind != second.kind:
@@ -46,25 +48,23 @@ def compare_items(store: Store, a: str, b: str) -> dict[str, Any]:
             f"{first.id} and {second.id} have no figure in common, so there is nothing to compare. "
             "`comppow show ID` prints what each holds."
         )
-    return {
-        "kind": "comparison",
-        "compared": first.kind,
-        "a": first.header(),
-        "b": second.header(),
-        "origin": weakest([first.meta.origin, second.meta.origin]),
-        "rows": [vars(row) for row in rows],
-        "notes": notes,
-        "warnings": list(_doubts(first, second)),
-    }
+    return Comparison(
+        compared=first.kind,
+        a=msgspec.convert(first.header(), Compared),
+        b=msgspec.convert(second.header(), Compared),
+        origin=weakest([first.meta.origin, second.meta.origin]),
+        rows=tuple(rows),
+        notes=tuple(notes),
+        warnings=tuple(_doubts(first, second)),
+    )
 
 
 def _measured(store: Store, reference: str) -> Item:
     item = store.get(reference)
-    if item.kind in KINDS:
-        return item
-    if source := item.details.get("sweep_id") or item.details.get("recording_id"):
-        return store.get(source, *KINDS)
-    return store.get(reference, *KINDS)
+    if item.kind in recommendations.KINDS:
+        advice = recommendations.read_advising(item)
+        return store.get(advice.sweep_id or advice.recording_id or reference, *KINDS)
+    return item if item.kind in KINDS else store.get(reference, *KINDS)
 
 
 def _doubts(a: Item, b: Item) -> Iterator[str]:
@@ -166,7 +166,7 @@ def _by_subject(a: Subjects, b: Subjects) -> list[Difference]:
     if not pairs and len(a) == len(b) == 1:
         pairs = {f"{next(iter(a))} / {next(iter(b))}": (next(iter(a.values())), next(iter(b.values())))}
     return [
-        replace(row, metric=f"{name}: {row.metric}")
+        msgspec.structs.replace(row, metric=f"{name}: {row.metric}", subject=name)
         for name, sides in pairs.items()
         for row in _paired(*sides)
     ]

@@ -1,24 +1,22 @@
-"""Recommendations as items, under `recommendations` in `meta.json`. Advice holds them the same way."""
+"""Reading the items that hold recommendations, and finding the sweep behind one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from comppow.core.errors import StoreError
 from comppow.core.origin import weakest
 from comppow.core.recommendation import Recommendation
+from comppow.core.results.advice import Advice
+from comppow.core.results.recommendation import Advising, Recommendations
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 KINDS = ("recommendation", "advice")
 """The kinds of item that hold recommendations."""
-
-
-@dataclass(frozen=True)
-class _Details:
-    recommendations: tuple[Recommendation, ...]
 
 
 def write_recommendations(
@@ -31,5 +29,29 @@ def write_recommendations(
         )
 
 
+def read_advising(item: Item) -> Advising:
+    """The result that an item of one of `KINDS` holds."""
+    if item.kind == "advice":
+        return get_result(item, Advice)
+    return get_result(item, Recommendations)
+
+
 def read_recommendations(item: Item) -> tuple[Recommendation, ...]:
-    return item.details_as(_Details).recommendations
+    """The recommendations of an item of one of `KINDS`."""
+    return read_advising(item).recommendations
+
+
+def sweep_id_of(item: Item) -> str | None:
+    """The ID of the sweep that an item is, or was drawn from."""
+    if item.kind == "sweep":
+        return item.id
+    return read_advising(item).sweep_id if item.kind in KINDS else None
+
+
+def sweep_of(store: Store, item: Item) -> Item | None:
+    """The sweep that an item is, or was drawn from. None where it has none, or that has been removed."""
+    sweep_id = sweep_id_of(item)
+    try:
+        return store.get(sweep_id, "sweep") if sweep_id else None
+    except StoreError:
+        return None

@@ -8,12 +8,14 @@ import msgspec
 import pandas as pd
 
 from comppow.core.measurement import Measurement
+from comppow.core.results.sweep import Span, SweepSummary, SweptRange
 from comppow.core.setting import KNOBS, Setting
 from comppow.core.signals import COMPONENTS, energy
 from comppow.core.sweep import Choice, Point, Sweep
 from comppow.core.text import counted
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
+from comppow.store.results import get_result, publish
 from comppow.store.store import Store
 
 _NUMBERS = (
@@ -31,28 +33,40 @@ _INTERVALS = {
 }
 
 
-def write_sweep(store: Store, sweep: Sweep, meta: Meta, details: Mapping[str, Any] | None = None) -> Item:
-    workloads = list(dict.fromkeys(point.workload for point in sweep.points))
+def put_sweep(
+    store: Store, sweep: Sweep, about: SweepSummary | None = None, *, labels: Mapping[str, str] | None = None
+) -> Item:
+    """Store a sweep. `about` has its name and the keys of whatever made it; the rest comes from its rows."""
+    about = about or SweepSummary()
+    workloads = tuple(dict.fromkeys(point.workload for point in sweep.points))
     subject = workloads[0] if len(workloads) == 1 else f"{len(workloads)} workloads"
-    meta = msgspec.structs.replace(
-        meta,
-        headline=meta.headline or f"{subject}, {counted(len(sweep.points), 'row')}",
-        devices=sweep.gpus,
+    summary = msgspec.structs.replace(
+        about,
+        headline=about.headline or f"{subject}, {counted(len(sweep.points), 'row')}",
         origin=sweep.origin,
         warnings=sweep.warnings,
+        workloads=workloads,
+        points=len(sweep.points),
+        ranges=_ranges(sweep),
+        limits=dict(sweep.limits),
+        critical=sweep.critical or about.critical,
     )
-    own = {
-        "workloads": workloads,
-        "points": len(sweep.points),
-        "ranges": _ranges(sweep),
-        "limits": sweep.limits,
-    }
     with drafting(store.path) as draft:
         draft.add("points", _frame(sweep))
-        return draft.finish(meta, own | dict(details or {}))
+        return publish(draft, summary, devices=sweep.gpus, labels=labels)
+
+
+def write_sweep(store: Store, sweep: Sweep, meta: Meta, details: Mapping[str, Any] | None = None) -> Item:
+    header = {
+        key: getattr(meta, key) for key in ("name", "headline", "command", "sources", "group", "partial")
+    }
+    about = SweepSummary(**header, **(details or {}))
+    return put_sweep(store, sweep, about, labels=meta.labels)
 
 
 def read_sweep(item: Item) -> Sweep:
+    """The rows of a stored sweep."""
+    summary = get_result(item, SweepSummary)
     table = item.table("points").dropna(axis="columns", how="all")
     names, known = list(map(str, table.columns)), table.notna().to_numpy().tolist()
     rows = zip(*(table[name].tolist() for name in names), strict=True)
@@ -65,23 +79,24 @@ def read_sweep(item: Item) -> Sweep:
         gpus=item.meta.devices,
         origin=item.meta.origin,
         warnings=item.meta.warnings,
-        limits=item.details.get("limits", {}),
+        limits=summary.limits,
+        critical=summary.critical or None,
     )
 
 
-def _ranges(sweep: Sweep) -> list[dict[str, Any]]:
+def _ranges(sweep: Sweep) -> tuple[SweptRange, ...]:
     """For each workload, how many settings were measured, and each knob's lowest and highest value."""
     choices: dict[str, set[Choice]] = {}
     for point in sweep.points:
         choices.setdefault(point.workload, set()).add(point.choice)
     ranges = []
     for workload, tried in choices.items():
-        values = {knob: {getattr(each.setting, knob) for each in tried} - {None} for knob in KNOBS}
-        ends: dict[str, Any] = {
-            knob: (min(found), max(found)) if found else None for knob, found in values.items()
-        }
-        ranges.append({"workload": workload, "settings": len(tried), **ends})
-    return ranges
+        spans: dict[str, Span] = {}
+        for knob in KNOBS:
+            values = {getattr(each.setting, knob) for each in tried} - {None}
+            spans[knob] = (min(values), max(values)) if values else None
+        ranges.append(SweptRange(workload=workload, settings=len(tried), **spans))
+    return tuple(ranges)
 
 
 def _frame(sweep: Sweep) -> pd.DataFrame:

@@ -46,8 +46,9 @@ def test_a_table_gives_a_recommendation_whose_line_can_be_pasted(cli, table):
     assert advice["action"]["energy_saving_pct"] == pytest.approx(100 * (1 - (35320 + 20900) / 60000))
     pasted = advice["action"]["command"].split()
     assert cli(*pasted[1:3], "--dry-run", "--device", "sim", "--json").json["setting"]["clock_mhz"] == 1200
-    ending = [line.partition(":")[0] for line in cli("show", advice["id"]).out.splitlines()[-5:]]
-    assert ending == ["Action", "Saving", "Slowdown", "Basis", "Paste"]
+    shown = cli("show", advice["id"]).out
+    assert shown.splitlines()[1] == "Run with clock cap 1200 MHz."
+    assert (shown.count("6.3%"), shown.count(advice["action"]["command"])) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +82,14 @@ def test_idle_gpus_come_before_a_larger_finding_whose_saving_is_unknown(cli, tmp
     advice = cli("advise", log(tmp_path / "log.csv", 750, 750, 130), "--json").json
     assert [each["kind"] for each in advice["findings"]] == ["power-limit", "idle-gpu"]
     assert advice["action"]["command"] == "srun --gpus=2 COMMAND"
+
+
+def test_the_finding_that_is_acted_on_is_said_once_and_first(cli, tmp_path):
+    advice = cli("advise", log(tmp_path / "log.csv", 750, 750, 130), "--json").json
+    shown = cli("show", advice["id"]).out
+    limit, idle = (each["summary"] for each in advice["findings"])
+    assert shown.splitlines()[1].startswith(idle)
+    assert (shown.count(idle), shown.count(limit)) == (1, 1)
 
 
 def test_a_log_without_waste_ends_with_the_next_measurement(cli, tmp_path):

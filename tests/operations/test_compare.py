@@ -1,3 +1,4 @@
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +15,7 @@ from tests.rigs.sweep_tables import row, sweep_of
 
 
 def rows_of(store, a, b):
-    return {each["metric"]: each for each in compare_items(store, a.id, b.id)["rows"]}
+    return {each.metric: msgspec.structs.asdict(each) for each in compare_items(store, a.id, b.id).rows}
 
 
 def run(store, seed, watts, step_s=2.0):

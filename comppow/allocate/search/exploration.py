@@ -10,14 +10,13 @@ import numpy as np
 from comppow.allocate import pairs
 from comppow.allocate.affinity import affinity_of
 from comppow.allocate.pick import Outcome, outcomes, pick
-from comppow.allocate.recommend import knobs_of
 from comppow.allocate.search.expected_improvement import expected_gains
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.measurement import Measurement
 from comppow.core.setting import CAPS
 from comppow.core.signals import XCD
-from comppow.core.sweep import Choice
+from comppow.core.sweep import Changes, Choice
 from comppow.models.binding import may_bind, sound
 from comppow.models.pooling import Pool, Reading, baseline_of, pool, usable
 from comppow.models.surrogate.posterior import Belief, Prior, nearby
@@ -29,10 +28,12 @@ Measure = Callable[[Choice], Measurement | None]
 
 # More candidates than this are thinned at random on each step, so that a step's cost is bounded.
 _MOST_WEIGHED = 600
-_BOTH = "clock cap + power cap"
-_CAPS = ("clock cap", "power cap", _BOTH)
+_CLOCK: Changes = ("clock_mhz",)
+_POWER: Changes = ("power_cap_w",)
+_CUS: Changes = ("comm_cus",)
+_BOTH_CAPS = _CLOCK + _POWER
 # Where the XCDs have slack, a clock cap takes from them alone. A power cap or a partition also hurts the rest.
-_FOR_SLACK = ("clock cap", "environment", "clock cap + environment")
+_FOR_SLACK = (_CLOCK, ("env",), ("clock_mhz", "env"))
 _SECOND_KNOB = 0.1
 _LEAST_POINTS_TO_COMPARE = 8
 _NOISE_READINGS = 4
@@ -119,8 +120,7 @@ class Search:
         gains = (gains + 1e-300) * _simplicity(belief, open_choices, pooled.baseline)
         if clock_bound is False:
             gains *= [
-                1.0 if knobs_of(each, pooled.baseline) in _FOR_SLACK else _SECOND_KNOB
-                for each in open_choices
+                1.0 if each.changes(pooled.baseline) in _FOR_SLACK else _SECOND_KNOB for each in open_choices
             ]
         return open_choices[int(np.argmax(gains))]
 
@@ -131,20 +131,20 @@ class Search:
         if self.max_points < _LEAST_POINTS_TO_COMPARE:
             return []
         baseline = pooled.baseline
-        families: dict[str, list[Choice]] = {}
+        families: dict[Changes, list[Choice]] = {}
         for choice in open_choices:
-            families.setdefault(knobs_of(choice, baseline), []).append(choice)
+            families.setdefault(choice.changes(baseline), []).append(choice)
         ranked = sorted((each for each in judged.values() if each.plausible), key=lambda each: -each.gain)
         partitions = [cus for each in (best, *ranked) if (cus := each.choice.setting.comm_cus)]
         repartitioned = best.choice.setting.comm_cus not in (None, baseline.setting.comm_cus)
         split = pairs.split_to_measure(pooled, self.choices, partitions) if repartitioned else []
         owed = [[each] for each in split if each in open_choices]
-        for knobs in (knobs for knobs in _CAPS if knobs in families):
+        for knobs in (knobs for knobs in (_CLOCK, _POWER, _BOTH_CAPS) if knobs in families):
             seen = [
-                each for key, each in judged.items() if knobs_of(key, baseline) == knobs and key not in split
+                each for key, each in judged.items() if key.changes(baseline) == knobs and key not in split
             ]
             # A power cap gets a second try, since time rises steeply under it and the first often overshoots.
-            tries = 2 if knobs == "power cap" and self.max_points > _LEAST_POINTS_TO_COMPARE else 1
+            tries = 2 if knobs == _POWER and self.max_points > _LEAST_POINTS_TO_COMPARE else 1
             owed += [] if any(each.allowed for each in seen) else [families[knobs]] * (tries - len(seen))
         return owed
 
@@ -165,15 +165,15 @@ def _short_of_failures(choices: list[Choice], failed: set[Choice], baseline: Cho
 
 def _first_knob(choices: list[Choice], baseline: Choice, clock_bound: bool) -> list[Choice]:
     """Work that the XCDs hold up first gets more of them; any other work first gives up XCD clock."""
-    for knobs in ("CUs", "clock cap") if clock_bound else ("clock cap",):
-        if found := [choice for choice in choices if knobs_of(choice, baseline) == knobs]:
+    for knobs in (_CUS, _CLOCK) if clock_bound else (_CLOCK,):
+        if found := [choice for choice in choices if choice.changes(baseline) == knobs]:
             return found
     return choices
 
 
 def _simplicity(belief: Belief, choices: Sequence[Choice], baseline: Choice) -> Array:
-    """Of two caps, one is idle unless they sit close together. So one cap is preferred, where it is on offer."""
-    both = np.array([_BOTH in knobs_of(choice, baseline) for choice in choices])
+    """Weight down candidates that set both caps, since usually only one of them binds."""
+    both = np.array([set(_BOTH_CAPS) <= set(choice.changes(baseline)) for choice in choices])
     weights = np.ones(len(choices))
     if both.any():
         paired = [choice for choice, flag in zip(choices, both, strict=True) if flag]

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from comppow.core.advice import Action, NextMeasurement
+import msgspec
+
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Finding, Recommendation
-from comppow.core.sweep import Choice
+from comppow.core.results.advice import Action, NextMeasurement
 from comppow.core.text import counted
 from comppow.core.units import format_joules
 from comppow.core.workload import parse_workload
@@ -35,11 +36,12 @@ class Evidence:
     blocked: bool = False
     """Whether this user is known to be unable to set any cap."""
     retry: NextMeasurement | None = None
-    """The measurement to repeat, where one was cut short."""
-    work: dict[str, Any] | None = None
+    """What to measure again, where a test was cut short or left the answer open."""
+    work: Any = None
 
     @property
     def job(self) -> str:
+        """The job as it is typed, or the placeholder `COMMAND`."""
         return "COMMAND" if self.workload or not self.command else shlex.join(self.command)
 
     @property
@@ -51,22 +53,21 @@ class Evidence:
 
 
 def action_for(evidence: Evidence, advice_id: str) -> Action:
+    """A tested gain comes first, then waste that was seen, then whatever the tests did show."""
     found = evidence.recommendations
     if any(each.change for each in found):
         return _use_setting(evidence, advice_id)
     # Where caps were tested and none gained, the waste that a cap addresses is no lead.
-    leads = [
-        each
-        for each in evidence.findings
-        if not (found and each.kind in CAP_FINDINGS and not evidence.blocked)
-    ]
-    if leads and (recording := evidence.recording):
-        # Releasing idle GPUs saves for certain, and a cap that was never tested only perhaps.
-        lead = next((each for each in leads if each.kind not in CAP_FINDINGS), leads[0])
-        if lead.kind == "idle-gpu" and len(lead.gpus) < _gpus_in(recording):
-            return _release_gpus(lead, recording, evidence)
-        return _mend(leads[0], recording, evidence)
+    caps_tested = bool(found) and not evidence.blocked
+    leads = [each for each in evidence.findings if not (caps_tested and each.kind in CAP_FINDINGS)]
+    if leads and evidence.recording:
+        return _act_on(leads, evidence.recording, evidence)
+    measurement = next_measurement(evidence)
+    if any(each.outcome == "inconclusive" for each in found):
+        assert measurement
+        return _measure_again(found, measurement)
     if found:
+        unchanged = evidence.job if evidence.command else f"comppow show {advice_id}"
         return Action(
             summary=found[0].reason
             if len(found) == 1
@@ -75,9 +76,8 @@ def action_for(evidence: Evidence, advice_id: str) -> Action:
             slowdown_pct=0.0,
             basis=found[0].basis,
             evidence=_tests(found),
-            command=evidence.job if evidence.command else f"comppow show {advice_id}",
+            command=measurement.command if measurement else unchanged,
         )
-    measurement = next_measurement(evidence)
     assert measurement
     return Action(
         summary=f"Change nothing yet: no waste shows, and no setting was tested. {measurement.purpose}",
@@ -88,10 +88,18 @@ def action_for(evidence: Evidence, advice_id: str) -> Action:
 
 
 def next_measurement(evidence: Evidence) -> NextMeasurement | None:
-    """None once settings have been tested to the end."""
-    recording = evidence.recording
-    if evidence.retry or evidence.recommendations:
+    """The cheapest measurement that would say more. None once settings have been tested to the end."""
+    recording, found = evidence.recording, evidence.recommendations
+    if evidence.retry:
         return evidence.retry
+    if found:
+        unsettled = next((each for each in found if each.outcome == "inconclusive"), None)
+        if unsettled is None:
+            return None
+        return NextMeasurement(
+            purpose=unsettled.would_settle or "Test caps on the job itself.",
+            command=f"comppow advise -- {evidence.job}",
+        )
     if evidence.workload and recording:
         device = " --device sim" if recording.meta.origin == "simulated" else ""
         return NextMeasurement(
@@ -114,16 +122,39 @@ def next_measurement(evidence: Evidence) -> NextMeasurement | None:
     )
 
 
+def _measure_again(found: Sequence[Recommendation], measurement: NextMeasurement) -> Action:
+    summary = found[0].explanation
+    if len(found) > 1:
+        unsettled = sum(each.outcome == "inconclusive" for each in found)
+        summary = (
+            f"Inconclusive: no workload was shown to gain, and for {unsettled:,} of {len(found):,} "
+            "the measurements cannot tell."
+        )
+    return Action(
+        summary=summary, basis="none", evidence="the measurements cannot tell", command=measurement.command
+    )
+
+
+def _act_on(leads: Sequence[Finding], recording: Item, evidence: Evidence) -> Action:
+    # Releasing idle GPUs saves for certain, and a cap that was never tested only perhaps.
+    lead = next((each for each in leads if each.kind not in CAP_FINDINGS), leads[0])
+    if lead.kind == "idle-gpu" and len(lead.gpus) < _gpus_in(recording):
+        action = _release_gpus(lead, recording, evidence)
+    else:
+        lead = leads[0]
+        action = _mend(lead, recording, evidence)
+    return msgspec.structs.replace(action, finding=evidence.findings.index(lead))
+
+
 def _use_setting(evidence: Evidence, advice_id: str) -> Action:
     found = evidence.recommendations
     best = max((each for each in found if each.change), key=lambda each: each.energy_saving_pct)
-    choice = Choice(best.setting, tuple(best.env.items()))
     if len(found) == 1:
-        summary, which = f"Run with {choice}.", ""
+        summary, which = f"Run with {best.choice}.", ""
     else:
         summary = (
             f"Give each workload its own setting: {sum(each.change for each in found)} of {len(found)} gain. "
-            f"The most is {best.energy_saving_pct:.1f}%, for {best.workload} with {choice}."
+            f"The most is {best.energy_saving_pct:.1f}%, for {best.workload} with {best.choice}."
         )
         which = f" --workload={shlex.quote(best.workload)}"
     for idle in (each for each in evidence.findings if each.kind == "idle-gpu"):

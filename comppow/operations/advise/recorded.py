@@ -10,15 +10,18 @@ from comppow.analysis.pace import JOULES_PER_STEP, JOULES_PER_TOKEN
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.advice import Advice, Work
+from comppow.core.results.sweep import SweepSummary
 from comppow.core.units import format_seconds
 from comppow.formats import vllm
 from comppow.formats.job_output import DURATION, STEPS, TOKENS
 from comppow.operations.advise.action import Evidence
-from comppow.operations.advise.storing import findings_in, with_sweep, write_advice
+from comppow.operations.advise.storing import findings_in, put_advice, with_sweep
 from comppow.operations.browse.like_runs import cost_of
 from comppow.operations.importing.files import import_files
-from comppow.store.item import Item, Meta
-from comppow.store.recommendations import KINDS, read_recommendations
+from comppow.store.item import Item
+from comppow.store.recommendations import KINDS, read_advising
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 _SAME_SPAN = 0.1
@@ -27,8 +30,10 @@ _SAME_SPAN = 0.1
 def advise_item(store: Store, reference: str, goal: Goal | None = None, *, name: str | None = None) -> Item:
     """Findings from a recording or a profile, a recommendation from a sweep; earlier advice is drawn again."""
     item = store.get(reference, "recording", "profile", "sweep", *KINDS)
-    meta = Meta(kind="advice", name=name, origin=item.meta.origin, devices=item.meta.devices)
-    return write_advice(store, _evidence(store, item, goal or Goal()), meta)
+    evidence = _evidence(store, item, goal or Goal())
+    return store.get(
+        put_advice(store, evidence, name=name, origin=item.meta.origin, devices=item.meta.devices).id
+    )
 
 
 def advise_files(
@@ -55,7 +60,7 @@ def advise_files(
     if figures:
         work, warnings = _work_in_log(item, figures)
         evidence = replace(evidence, work=work)
-    return write_advice(store, evidence, Meta(kind="advice", name=name, warnings=tuple(warnings)))
+    return store.get(put_advice(store, evidence, name=name, warnings=warnings).id)
 
 
 def _evidence(store: Store, item: Item, goal: Goal) -> Evidence:
@@ -64,25 +69,37 @@ def _evidence(store: Store, item: Item, goal: Goal) -> Evidence:
     if item.kind == "recording":
         evidence = Evidence(goal=goal, findings=findings_in(item), recording=item, command=item.meta.command)
         return replace(evidence, work=_work_in_marks(item))
-    recording_id, sweep_id = item.details.get("recording_id"), item.details.get("sweep_id")
-    evidence = Evidence(
-        goal=goal,
-        findings=findings_in(item),
-        recording=store.get(recording_id, "recording") if recording_id else None,
-        command=item.meta.command if item.kind == "advice" else (),
-        blocked=bool(item.details.get("blocked")),
-    )
-    if item.kind == "sweep" or sweep_id:
-        return with_sweep(evidence, store.get(sweep_id or item.id, "sweep"), goal)
-    own_goal = (
-        Goal(**item.details["goal"]) if item.details["recommendations"] and "goal" in item.details else goal
-    )
-    return replace(
-        evidence, goal=own_goal, recommendations=read_recommendations(item), work=item.details.get("work")
-    )
+    if item.kind == "sweep":
+        sweep = get_result(item, SweepSummary)
+        evidence = Evidence(
+            findings=sweep.findings or (),
+            recording=_recording(store, sweep.recording_id or None),
+            blocked=bool(sweep.blocked),
+        )
+        return with_sweep(evidence, item, goal)
+    earlier = read_advising(item)
+    evidence = Evidence(goal=goal, recording=_recording(store, earlier.recording_id or None))
+    if isinstance(earlier, Advice):
+        evidence = replace(
+            evidence,
+            findings=earlier.findings,
+            command=earlier.command,
+            blocked=bool(earlier.blocked),
+            work=earlier.work,
+        )
+    if earlier.sweep_id:
+        return with_sweep(evidence, store.get(earlier.sweep_id, "sweep"), goal)
+    # With no sweep to pick from again, the picks stand, and so does the goal that they were made for.
+    if earlier.recommendations and earlier.goal:
+        goal = earlier.goal
+    return replace(evidence, goal=goal, recommendations=earlier.recommendations)
 
 
-def _work_in_marks(recording: Item) -> dict[str, Any] | None:
+def _recording(store: Store, recording_id: str | None) -> Item | None:
+    return store.get(recording_id, "recording") if recording_id else None
+
+
+def _work_in_marks(recording: Item) -> Work | None:
     if "marks" not in recording.tables:
         return None
     regions = own_regions(recording.table("marks"))
@@ -94,10 +111,10 @@ def _work_in_marks(recording: Item) -> dict[str, Any] | None:
         return None
     tokens = float(regions["work"][regions["name"] == name].fillna(0).mean()) if "work" in regions else 0
     default = {JOULES_PER_STEP: step_j, JOULES_PER_TOKEN: step_j / tokens if tokens else None}
-    return {"default": default, "advised": None, "counted_from": {STEPS: "marks"}}
+    return Work(default=default, counted_from={STEPS: "marks"})
 
 
-def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[dict[str, Any] | None, list[str]]:
+def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[Work | None, list[str]]:
     energy_j, duration_s = cost_of(log)
     if log.kind != "recording" or not energy_j:
         return None, ["The vLLM result is not used, since there is no power log beside it."]
@@ -110,4 +127,4 @@ def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[dict[str, Any
             f"The log covers {format_seconds(duration_s)} and the benchmark {format_seconds(figures[DURATION])}. "
             "Joules per token divide the whole log's energy, so cut the log to the run."
         )
-    return {"default": default | joules, "advised": None, "counted_from": {TOKENS: "output"}}, warnings
+    return Work(default={**default, **joules}, counted_from={TOKENS: "output"}), warnings

@@ -1,7 +1,7 @@
-"""Storing advice."""
+"""From evidence to stored advice."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -9,51 +9,85 @@ import msgspec
 from comppow.allocate.recommend import recommend
 from comppow.analysis.pace import JOULES_PER_STEP, JOULES_PER_TOKEN
 from comppow.core.goal import Goal
-from comppow.core.origin import weakest
+from comppow.core.gpu import Gpu
+from comppow.core.origin import Origin, weakest
 from comppow.core.recommendation import Finding
+from comppow.core.results.advice import Action, Advice, Work
+from comppow.core.results.sweep import SweepSummary, SweptJob
 from comppow.core.sweep import Choice, Sweep
+from comppow.core.text import shortened
 from comppow.models.pooling import pool
 from comppow.operations.advise.action import CAP_FINDINGS, Evidence, action_for, next_measurement
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
+from comppow.store.results import get_result, publish
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
 
 _HEADLINE_WIDTH = 100
 
 
-def write_advice(
-    store: Store, evidence: Evidence, meta: Meta, details: Mapping[str, Any] | None = None
-) -> Item:
+@dataclass(frozen=True, kw_only=True)
+class JobEnding:
+    """How the job that was measured ended. These are keys of `Advice`."""
+
+    launches: int
+    exit_status: int | None
+    restored: bool
+    problem: str | None
+    blocked: tuple[str, ...]
+
+
+def put_advice(
+    store: Store,
+    evidence: Evidence,
+    *,
+    name: str | None = None,
+    origin: Origin = "measured",
+    devices: Sequence[Gpu] = (),
+    warnings: Sequence[str] = (),
+    ending: JobEnding | None = None,
+) -> Advice:
+    """Choose the action, and store it with its evidence.
+
+    The evidence's sweep and recording add their own origins and warnings, and their GPUs stand for `devices`.
+    """
     evidence = replace(evidence, findings=[_in_context(each, evidence) for each in evidence.findings])
     sources = [item for item in (evidence.sweep, evidence.recording) if item]
-    devices = next((item.meta.devices for item in sources), meta.devices)
+    if sources:
+        devices = sources[0].meta.devices
+    inherited = [text for item in sources for text in item.meta.warnings]
     with drafting(store.path) as draft:
         action = action_for(evidence, draft.id)
-        saving = f" ({action.energy_saving_pct:.1f}% of the energy)" if action.energy_saving_pct else ""
-        meta = msgspec.structs.replace(
-            meta,
-            headline=action.summary.split(". ")[0].rstrip(".")[:_HEADLINE_WIDTH] + saving,
-            origin=weakest([meta.origin, *(item.meta.origin for item in sources)]),
-            devices=devices,
+        advice = Advice(
+            name=name,
+            headline=_headline(action, evidence),
+            origin=weakest([origin, *(item.meta.origin for item in sources)]),
             command=tuple(evidence.command),
             sources=tuple(item.id for item in sources),
-            warnings=tuple(
-                dict.fromkeys([*meta.warnings, *(text for item in sources for text in item.meta.warnings)])
-            ),
+            partial=bool(ending and ending.problem),
+            warnings=tuple(dict.fromkeys([*warnings, *inherited])),
+            action=action,
+            findings=tuple(evidence.findings),
+            recommendations=tuple(evidence.recommendations),
+            next_measurement=next_measurement(evidence),
+            work=evidence.work,
+            goal=evidence.goal,
+            vendor=next((gpu.vendor for gpu in devices), None),
+            sweep_id=evidence.sweep.id if evidence.sweep else None,
+            recording_id=evidence.recording.id if evidence.recording else None,
+            **(vars(ending) if ending else {}),
         )
-        own = {
-            "findings": evidence.findings,
-            "recommendations": evidence.recommendations,
-            "action": action,
-            "next_measurement": next_measurement(evidence),
-            "work": evidence.work,
-            "goal": evidence.goal,
-            "vendor": next((gpu.vendor for gpu in devices), None),
-            "sweep_id": evidence.sweep and evidence.sweep.id,
-            "recording_id": evidence.recording and evidence.recording.id,
-        }
-        return draft.finish(meta, own | dict(details or {}))
+        return get_result(publish(draft, advice, devices=devices), Advice)
+
+
+def write_advice(store: Store, evidence: Evidence, meta: Meta, details: Mapping[str, Any]) -> Item:
+    ending = JobEnding(**details)
+    return store.get(
+        put_advice(
+            store, evidence, name=meta.name, origin=meta.origin, warnings=meta.warnings, ending=ending
+        ).id
+    )
 
 
 def findings_in(item: Item) -> Sequence[Finding]:
@@ -61,26 +95,23 @@ def findings_in(item: Item) -> Sequence[Finding]:
 
 
 def with_sweep(evidence: Evidence, item: Item, goal: Goal) -> Evidence:
-    """A job's sweep with the default setting alone tested nothing, but still says what a step costs."""
-    sweep, job = read_sweep(item), item.details.get("job")
+    """Add a stored sweep and the picks from it.
+
+    A job's sweep with the default setting alone tested nothing, but still says what a step costs.
+    """
+    sweep, job = read_sweep(item), get_result(item, SweepSummary).job
     goal = replace(goal, limits={**sweep.limits, **goal.limits})
     tested = not job or len({point.choice for point in sweep.points}) > 1
-    found = recommend(sweep, goal, critical=item.details.get("critical")) if tested else []
-    chosen = next(
-        (Choice(each.setting, tuple(sorted(each.env.items()))) for each in found if each.change), None
-    )
-    return replace(
-        evidence,
-        goal=goal,
-        sweep=item,
-        recommendations=found,
-        command=item.meta.command if job else evidence.command,
-        work=_work(sweep, chosen) | {"counted_from": job["sources"]} if job else evidence.work,
-    )
+    found = recommend(sweep, goal) if tested else []
+    evidence = replace(evidence, goal=goal, sweep=item, recommendations=found)
+    if not job:
+        return evidence
+    chosen = next((each.choice for each in found if each.change), None)
+    return replace(evidence, command=item.meta.command, work=work_in(sweep, job, chosen))
 
 
-def _work(sweep: Sweep, chosen: Choice | None) -> dict[str, Any]:
-    """The job's metrics at the default setting and at the advised one. Joules are those of all its GPUs."""
+def work_in(sweep: Sweep, job: SweptJob, chosen: Choice | None) -> Work:
+    """A job's metrics at the default setting and at the advised one. Joules are those of all its GPUs."""
     pooled = pool([(point.choice, point.measurement) for point in sweep.points])
 
     def figures(choice: Choice) -> dict[str, float | None]:
@@ -88,7 +119,15 @@ def _work(sweep: Sweep, chosen: Choice | None) -> dict[str, Any]:
         joules = {name: means.get(name) for name in (JOULES_PER_STEP, JOULES_PER_TOKEN)}
         return {**pooled.worst_metrics[choice], **joules}
 
-    return {"default": figures(pooled.baseline), "advised": chosen and figures(chosen)}
+    return Work(
+        default=figures(pooled.baseline), advised=chosen and figures(chosen), counted_from=job.sources
+    )
+
+
+def _headline(action: Action, evidence: Evidence) -> str:
+    said = action.summary if action.finding is None else evidence.findings[action.finding].summary
+    saving = f" ({action.energy_saving_pct:.1f}% of the energy)" if action.energy_saving_pct else ""
+    return shortened(said.rstrip("."), _HEADLINE_WIDTH) + saving
 
 
 def _in_context(finding: Finding, evidence: Evidence) -> Finding:

@@ -6,16 +6,17 @@ from functools import lru_cache
 import numpy as np
 
 from comppow.allocate.pick import Outcome, outcomes
-from comppow.allocate.recommend import goal_for, knobs_of, recommend
+from comppow.allocate.recommend import goal_for, recommend
 from comppow.allocate.subjects import subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Recommendation
 from comppow.core.setting import CAPS, Setting
-from comppow.core.sweep import Choice
+from comppow.core.sweep import Changes, Choice
 from comppow.models.pooling import Pool, pool
 from comppow.models.response.fit import fit
 from comppow.store.item import Item
+from comppow.store.recommendations import KINDS, read_advising
 from comppow.store.sweeps import read_sweep
 
 PREDICTIONS = 24
@@ -23,6 +24,8 @@ PREDICTIONS = 24
 
 @dataclass(frozen=True)
 class Prediction:
+    """A fitted point, in fractions of the baseline."""
+
     setting: Setting
     slowdown: float
     saving: float
@@ -30,25 +33,22 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Frontier:
-    """Both are keyed by the knobs that were changed, such as `clock cap`; the baseline's key is empty."""
+    """Measured and predicted points, by the knobs that were changed. The baseline's key is empty."""
 
     baseline: Choice
-    measured: dict[str, list[Outcome]]
-    predicted: dict[str, list[Prediction]]
-
-
-@dataclass(frozen=True)
-class _Stored:
-    goal: Goal | None = None
+    measured: dict[Changes, list[Outcome]]
+    predicted: dict[Changes, list[Prediction]]
 
 
 def goal_of(item: Item) -> Goal:
-    return item.details_as(_Stored).goal or Goal()
+    """The goal that an item was made for, or the default one."""
+    stored = read_advising(item).goal if item.kind in KINDS else None
+    return stored or Goal()
 
 
 def advice_for(sweep: Item, goal: Goal) -> list[Recommendation]:
     """What `comppow recommend` would store."""
-    return recommend(_sweep(sweep), goal, critical=sweep.details.get("critical"))
+    return recommend(_sweep(sweep), goal)
 
 
 def frontier_of(sweep: Item, index: int, goal: Goal) -> Frontier | None:
@@ -57,14 +57,14 @@ def frontier_of(sweep: Item, index: int, goal: Goal) -> Frontier | None:
     pooled = _pool(sweep, index)
     if pooled is None:
         return None
-    measured: dict[str, list[Outcome]] = {}
+    measured: dict[Changes, list[Outcome]] = {}
     for choice, outcome in outcomes(pooled, goal).items():
-        measured.setdefault(knobs_of(choice, pooled.baseline), []).append(outcome)
+        measured.setdefault(choice.changes(pooled.baseline), []).append(outcome)
     base = pooled.base
-    predicted: dict[str, list[Prediction]] = {}
+    predicted: dict[Changes, list[Prediction]] = {}
     for setting, time_s, energy_j in _predictions(sweep, index):
         saving = 1 - goal.energy_j(time_s, energy_j) / goal.energy_j(base.time_s, base.energy_j)
-        knobs = knobs_of(Choice(setting, pooled.baseline.env), pooled.baseline)
+        knobs = Choice(setting, pooled.baseline.env).changes(pooled.baseline)
         predicted.setdefault(knobs, []).append(Prediction(setting, time_s / base.time_s - 1, saving))
     return Frontier(pooled.baseline, measured, predicted)
 

@@ -30,7 +30,7 @@ def recommendations_in(item: Item, goal: Goal | None = None) -> list[Recommendat
         from comppow.allocate.recommend import recommend
         from comppow.store.sweeps import read_sweep
 
-        found = list(recommend(read_sweep(item), goal or Goal(), critical=item.details.get("critical")))
+        found = list(recommend(read_sweep(item), goal or Goal()))
     else:
         found = list(read_recommendations(item))
     if not found:

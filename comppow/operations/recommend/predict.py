@@ -3,24 +3,27 @@
 import math
 from collections.abc import Sequence
 
-from comppow.allocate.job_prediction import Job, Prediction
+import msgspec
+
+from comppow.allocate.job_prediction import Job
 from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.origin import weakest
 from comppow.core.recommendation import Recommendation
+from comppow.core.results.recommendation import JobPrediction, Recommendations
 from comppow.core.setting import Setting
-from comppow.operations.sweep.running import sweep_behind
-from comppow.store.item import Item, Meta
-from comppow.store.recommendations import write_recommendations
+from comppow.operations.recommend.from_sweep import headline_of, sweep_behind
+from comppow.store.item import Item
 from comppow.store.recordings import read_recording, track_entries
+from comppow.store.results import put_result
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
 
 LEAST_SAVING_PCT = 0.5
 """A smaller predicted saving is within the error of the fits."""
 
-_NO_CHANGE = Prediction(
+_NO_CHANGE = JobPrediction(
     setting=Setting(),
     energy_saving_pct=0,
     saving_interval_pct=(0, 0),
@@ -37,7 +40,7 @@ def predict_job(
     *,
     setting: Setting | None = None,
     name: str | None = None,
-) -> Item:
+) -> Recommendations:
     """Store the best setting for a traced job as a recommendation; or, given `setting`, what that one does."""
     goal = goal or Goal()
     recording = store.get(trace, "recording")
@@ -62,47 +65,42 @@ def predict_job(
         device=next((subject.device for subject in swept), None),
         origin=origin,
         basis="predicted",
-        **vars(chosen),
+        **msgspec.structs.asdict(chosen),
         points_measured=job.points_measured,
         reason=_reason(chosen, predictions, goal),
         change=chosen is not _NO_CHANGE,
         meets_goal=_within(chosen, goal),
         notes=_notes(job),
     )
-    effect = f"{chosen.setting}, {-chosen.energy_saving_pct:+.1f}% energy, {chosen.slowdown_pct:+.1f}% time"
     devices = tuple(dict.fromkeys(gpu for source in sources for gpu in source.meta.devices))
-    meta = Meta(
-        kind="recommendation",
+    result = Recommendations(
         name=name,
-        headline=f"{advice.workload}: {effect if advice.change else 'change nothing'} (predicted)",
-        devices=devices,
+        headline=f"{headline_of([advice])} (predicted)",
+        origin=origin,
         sources=(recording.id, *(source.id for source in sources)),
         warnings=_doubts(recording, swept),
+        recommendations=(advice,),
+        recording_id=recording.id,
+        goal=goal,
+        vendor=next((gpu.vendor for gpu in devices), None),
+        kernel_time_pct=job.shares_pct,
+        predictions=tuple(predictions),
     )
-    details = {
-        # An operator's sweep must not be drawn as the job's.
-        "sweep_id": None,
-        "recording_id": recording.id,
-        "goal": goal,
-        "vendor": next((gpu.vendor for gpu in devices), None),
-        "kernel_time_pct": job.shares_pct,
-        "predictions": predictions,
-    }
-    return write_recommendations(store, [advice], meta, details)
+    return put_result(store, result, devices=devices)
 
 
-def _within(prediction: Prediction, goal: Goal) -> bool:
+def _within(prediction: JobPrediction, goal: Goal) -> bool:
     return goal.max_slowdown is None or prediction.slowdown_pct <= 100 * goal.max_slowdown
 
 
-def _best(predictions: Sequence[Prediction], goal: Goal) -> Prediction:
+def _best(predictions: Sequence[JobPrediction], goal: Goal) -> JobPrediction:
     worthwhile = [
         each for each in predictions if _within(each, goal) and each.energy_saving_pct >= LEAST_SAVING_PCT
     ]
     return max(worthwhile, key=lambda each: each.energy_saving_pct, default=_NO_CHANGE)
 
 
-def _reason(chosen: Prediction, predictions: Sequence[Prediction], goal: Goal) -> str:
+def _reason(chosen: JobPrediction, predictions: Sequence[JobPrediction], goal: Goal) -> str:
     if chosen is not _NO_CHANGE:
         over = "" if _within(chosen, goal) else f" That is beyond {goal.bounds}."
         if not over and chosen.slowdown_interval_pct[1] > 100 * (goal.max_slowdown or math.inf):

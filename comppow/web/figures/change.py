@@ -3,33 +3,31 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from comppow.core.results.comparison import Difference
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, axis, literal
 
 Rows = Sequence[Mapping[str, Any]]
 
 
-def difference_figure(rows: Rows) -> Figure:
-    """Rows of a comparison. A change whose interval holds zero is drawn hollow."""
-    changes = [row["change_pct"] for row in rows]
-    clear = [
-        bool(row["interval_pct"]) and not row["interval_pct"][0] <= 0 <= row["interval_pct"][1]
-        for row in rows
-    ]
+def difference_figure(rows: Sequence[Difference]) -> Figure:
+    """Rows of a comparison. A change without a firm verdict is drawn hollow."""
+    changes = [row.change_pct or 0.0 for row in rows]
+    clear = [row.verdict in ("higher", "lower") for row in rows]
     trace = {
         "x": changes,
         "y": list(range(len(rows))),
-        "error_x": style.whiskers(changes, [row["interval_pct"] for row in rows]),
+        "error_x": style.whiskers(changes, [row.interval_pct for row in rows]),
         "mode": "markers",
         "marker": {
             "size": 10,
             "color": style.SERIES[0],
             "symbol": ["circle" if each else "circle-open" for each in clear],
         },
-        "hovertext": [literal(row["verdict"]) for row in rows],
+        "hovertext": [literal(row.verdict) for row in rows],
         "hovertemplate": "%{x:+.2f}%, %{hovertext}<extra></extra>",
     }
-    ticks = {"tickvals": trace["y"], "ticktext": [literal(row["metric"], 56, keep_end=True) for row in rows]}
+    ticks = {"tickvals": trace["y"], "ticktext": [literal(row.metric, 56, keep_end=True) for row in rows]}
     return style.figure(
         [trace],
         height=110 + 28 * len(rows),

@@ -4,22 +4,33 @@ from collections.abc import Sequence
 
 from comppow.allocate.pick import Outcome
 from comppow.core.recommendation import Recommendation
+from comppow.core.sweep import Changes, format_changes
 from comppow.operations.browse.frontier import Frontier
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, Trace, axis, literal
 
 FOCUS_PCT = 12
-_KNOB_ORDER = ["clock cap", "power cap", "clock cap + power cap", "CUs", "clock cap + CUs"]
+CUS: Changes = ("comm_cus",)
+_KNOB_ORDER: list[Changes] = [
+    ("clock_mhz",),
+    ("power_cap_w",),
+    ("clock_mhz", "power_cap_w"),
+    CUS,
+    ("clock_mhz", "comm_cus"),
+]
+"""So that a knob keeps its colour from chart to chart."""
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "hexagon")
 _HOVER = "%{hovertext}<br>%{y:.1f}% less energy, %{x:.1f}% slower<extra></extra>"
 
 
 def frontier_figure(frontier: Frontier, pick: Recommendation, budget_pct: float | None) -> Figure:
+    """Saving against slowdown for each knob, with the pick ringed and the budget as a line."""
     traces: list[Trace] = []
     order = list(dict.fromkeys([*_KNOB_ORDER, *frontier.measured]))
     for knobs in (knobs for knobs in order if knobs and knobs in frontier.measured):
         place = order.index(knobs)
-        colour, name = style.SERIES[place % len(style.SERIES)], knobs[0].upper() + knobs[1:]
+        label = format_changes(knobs)
+        colour, name = style.SERIES[place % len(style.SERIES)], label[0].upper() + label[1:]
         if predicted := frontier.predicted.get(knobs):
             curve = _points(
                 [(each.slowdown, each.saving, f"{each.setting} (predicted)") for each in predicted]
@@ -54,7 +65,7 @@ def frontier_figure(frontier: Frontier, pick: Recommendation, budget_pct: float 
 
 def partition_figure(frontier: Frontier) -> Figure:
     """Time and energy against the collective's CUs, under the default caps."""
-    tried = sorted(frontier.measured["CUs"], key=lambda each: each.choice.setting.comm_cus or 0)
+    tried = sorted(frontier.measured[CUS], key=lambda each: each.choice.setting.comm_cus or 0)
     counts = [each.choice.setting.comm_cus for each in tried]
     changes = {
         "Time": [100 * each.slowdown for each in tried],
