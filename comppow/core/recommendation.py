@@ -1,10 +1,11 @@
-"""Advice: a setting to use, or waste to remove."""
+"""A setting to use, and what it is expected to do."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from comppow.core.affinity import Affinity, Criticality
+from comppow.core.finding import Finding as Finding
 from comppow.core.origin import Origin
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice
@@ -100,17 +101,3 @@ class Recommendation:
     def choice(self) -> Choice:
         """The setting together with its environment."""
         return Choice(self.setting, tuple(sorted(self.env.items())))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Finding:
-    """Waste seen in one recording."""
-
-    kind: str
-    gpus: tuple[str, ...]
-    energy_j: float | None
-    share_pct: float | None
-    """Of the recording's energy."""
-    origin: Origin
-    summary: str
-    action: str

@@ -13,6 +13,7 @@ from comppow.core.errors import InputError
 from comppow.core.origin import weakest
 from comppow.core.profile import KernelProfile
 from comppow.core.results.comparison import Compared, Comparison, Difference
+from comppow.core.results.recording import RecordingSummary
 from comppow.core.signals import TOTAL
 from comppow.models.pooling import half_widths, pool, scaled
 from comppow.operations.browse.like_runs import cost_of, runs_like
@@ -20,6 +21,7 @@ from comppow.store import recommendations
 from comppow.store.item import Item
 from comppow.store.profiles import read_profile
 from comppow.store.recordings import read_recording
+from comppow.store.results import get_result
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
 
@@ -75,12 +77,13 @@ def _doubts(a: Item, b: Item) -> Iterator[str]:
     if a.kind == "recording" and len(a.meta.devices) != len(b.meta.devices):
         yield f"Figures are sums over the GPUs: {len(a.meta.devices)} in A, and {len(b.meta.devices)} in B."
     for letter, item in (("A", a), ("B", b)):
-        if item.meta.partial or item.details.get("exit_status"):
+        failed = item.kind == "recording" and get_result(item, RecordingSummary).exit_status
+        if item.meta.partial or failed:
             yield f"{letter} was cut short, so it may cover less work."
 
 
 def _recordings(store: Store, a: Item, b: Item) -> tuple[list[Difference], list[str]]:
-    names = [each["name"] for each in a.details.get("top_kernels", ())][:_MOST_KERNELS]
+    names = [each.name for each in get_result(a, RecordingSummary).top_kernels[:_MOST_KERNELS]]
     within = _paired(*(run_figures(read_recording(each), _busiest(each), names) for each in (a, b)))
     runs = [runs_like(store, each, each.meta.setting) for each in (a, b)]
     margins = _run_to_run(runs)
@@ -96,8 +99,8 @@ def _recordings(store: Store, a: Item, b: Item) -> tuple[list[Difference], list[
 
 
 def _busiest(item: Item) -> int:
-    gpus = item.details["gpus"]
-    return max(range(len(gpus)), key=lambda index: (gpus[index]["kernels"], gpus[index]["mean_power_w"] or 0))
+    gpus = get_result(item, RecordingSummary).gpus
+    return max(range(len(gpus)), key=lambda index: (gpus[index].kernels, gpus[index].mean_power_w or 0))
 
 
 def _run_to_run(groups: Sequence[Sequence[Item]]) -> dict[str, float]:
@@ -123,7 +126,8 @@ def _totals(item: Item, margins: Mapping[str, float]) -> list[Figure]:
     energy_j, duration_s = cost_of(item)
     totals = (("Duration", "s", duration_s), ("Energy", "J", energy_j))
     figures = [Figure(metric, unit, value, margins.get(metric)) for metric, unit, value in totals if value]
-    if exposed_s := [gpu["exposed_comm_s"] for gpu in item.details["gpus"] if gpu.get("exposed_comm_s")]:
+    exposed_s = [gpu.exposed_comm_s for gpu in get_result(item, RecordingSummary).gpus if gpu.exposed_comm_s]
+    if exposed_s:
         figures.append(Figure("Exposed communication", "s", fmean(exposed_s)))
     return figures
 

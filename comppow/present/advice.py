@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from comppow.core.results.advice import Advice, Work
 from comppow.core.units import format_joules, format_percent
-from comppow.present import recommendation
+from comppow.present import recommendation, recording
 from comppow.present.blocks import Block, Cell, Command, Figures, Lead, Note, Numeric, Section, Table, Text
 
 _JOULES = {"joules_per_step": "Energy per step", "joules_per_token": "Energy per token"}
@@ -45,7 +45,7 @@ def remainder(result: Advice) -> Iterator[Block]:
     others = [each for place, each in enumerate(result.findings) if place != result.action.finding]
     if others:
         title = "Findings" if result.action.finding is None else "Other findings"
-        yield Section(title, [Text(f"{each.summary} {each.action}") for each in others])
+        yield Section(title, recording.findings(others).blocks)
     if result.work:
         yield from _work(result.work)
     following = result.next_measurement

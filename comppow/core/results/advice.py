@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from comppow.core.recommendation import Finding
+from comppow.core.finding import Finding
 from comppow.core.results.recommendation import Advising
 
 

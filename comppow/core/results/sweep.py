@@ -3,8 +3,9 @@
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from comppow.core.recommendation import Finding
+from comppow.core.finding import Finding
 from comppow.core.results.base import StoredResult
+from comppow.core.results.recording import ImportedFile
 
 Span = tuple[int | float, int | float] | None
 """The lowest and highest value of a knob, or None where it was left alone."""
@@ -31,12 +32,6 @@ class SweptJob(msgspec.Struct, frozen=True, kw_only=True):
     """Each `--metric`, as typed."""
     served: bool = False
     """Whether it was a server under a load."""
-
-
-class ImportedFile(msgspec.Struct, frozen=True, kw_only=True):
-    path: str
-    format: str
-    dropped_rows: int
 
 
 class SweepSummary(StoredResult, frozen=True, kw_only=True, tag="sweep"):

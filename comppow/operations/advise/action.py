@@ -10,13 +10,16 @@ from typing import Any
 import msgspec
 
 from comppow.core.errors import InputError
+from comppow.core.finding import Finding
 from comppow.core.goal import Goal
-from comppow.core.recommendation import Finding, Recommendation
+from comppow.core.recommendation import Recommendation
 from comppow.core.results.advice import Action, NextMeasurement
+from comppow.core.results.recording import RecordingSummary
 from comppow.core.text import counted
 from comppow.core.units import format_joules
 from comppow.core.workload import parse_workload
 from comppow.store.item import Item
+from comppow.store.results import get_result
 
 CAP_FINDINGS = ("power-limit", "high-clock")
 """The kinds of waste that a cap addresses."""
@@ -180,13 +183,14 @@ def _tests(found: Sequence[Recommendation]) -> str:
 
 def _release_gpus(idle: Finding, recording: Item, evidence: Evidence) -> Action:
     busy, share_pct = _gpus_in(recording) - len(idle.gpus), idle.share_pct
-    goal, details = evidence.goal, recording.details
-    if share_pct and (total_j := (details["energy_j"] or {}).get("total")):
-        share_pct *= total_j / goal.energy_j(details["duration_s"], total_j)
+    goal, summary = evidence.goal, get_result(recording, RecordingSummary)
+    duration_s = summary.duration_s or 0.0
+    if share_pct and summary.total_j:
+        share_pct *= summary.total_j / goal.energy_j(duration_s, summary.total_j)
     money = ""
     if goal.priced and idle.energy_j and not evidence.work:
         rent = Goal(price_per_kwh=goal.price_per_kwh, gpu_hour_price=goal.gpu_hour_price)
-        money = f", which cost {rent.money(details['duration_s'] * len(idle.gpus), idle.energy_j):,.2f}"
+        money = f", which cost {rent.money(duration_s * len(idle.gpus), idle.energy_j):,.2f}"
     return Action(
         summary=f"{idle.summary} {idle.action}",
         energy_saving_pct=share_pct,
@@ -226,4 +230,4 @@ def _gpus_in(recording: Item) -> int:
 
 
 def _is_traced(recording: Item) -> bool:
-    return any(gpu["kernels"] for gpu in recording.details["gpus"])
+    return any(gpu.kernels for gpu in get_result(recording, RecordingSummary).gpus)

@@ -11,6 +11,7 @@ from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.advice import Advice, Work
+from comppow.core.results.recording import RecordingSummary
 from comppow.core.results.sweep import SweepSummary
 from comppow.core.units import format_seconds
 from comppow.formats import vllm
@@ -104,9 +105,8 @@ def _work_in_marks(recording: Item) -> Work | None:
         return None
     regions = own_regions(recording.table("marks"))
     name = loop_name(list(map(str, regions["name"])), regions["start_ns"].to_numpy("int64"))
-    step_j = next(
-        (mark["mean_energy_j"] for mark in recording.details["marks"] if mark["name"] == name), None
-    )
+    marks = get_result(recording, RecordingSummary).marks
+    step_j = next((mark.mean_energy_j for mark in marks if mark.name == name), None)
     if not step_j:
         return None
     tokens = float(regions["work"][regions["name"] == name].fillna(0).mean()) if "work" in regions else 0
@@ -115,8 +115,8 @@ def _work_in_marks(recording: Item) -> Work | None:
 
 
 def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[Work | None, list[str]]:
-    energy_j, duration_s = cost_of(log)
-    if log.kind != "recording" or not energy_j:
+    energy_j, duration_s = cost_of(log) if log.kind == "recording" else (0.0, 0.0)
+    if not energy_j:
         return None, ["The vLLM result is not used, since there is no power log beside it."]
     units = {JOULES_PER_STEP: STEPS, JOULES_PER_TOKEN: TOKENS}
     default = {name: value for name, value in figures.items() if name not in units.values()}

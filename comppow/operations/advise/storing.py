@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
-
 from comppow.allocate.recommend import recommend
 from comppow.analysis.pace import JOULES_PER_STEP, JOULES_PER_TOKEN
+from comppow.core.finding import Finding
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin, weakest
-from comppow.core.recommendation import Finding
 from comppow.core.results.advice import Action, Advice, Work
+from comppow.core.results.recording import RecordingSummary
 from comppow.core.results.sweep import SweepSummary, SweptJob
 from comppow.core.sweep import Choice, Sweep
 from comppow.core.text import shortened
@@ -90,8 +89,9 @@ def write_advice(store: Store, evidence: Evidence, meta: Meta, details: Mapping[
     )
 
 
-def findings_in(item: Item) -> Sequence[Finding]:
-    return msgspec.convert(item.details.get("findings", []), list[Finding])
+def findings_in(recording: Item) -> Sequence[Finding]:
+    """The waste that a stored recording shows."""
+    return get_result(recording, RecordingSummary).findings
 
 
 def with_sweep(evidence: Evidence, item: Item, goal: Goal) -> Evidence:

@@ -1,8 +1,9 @@
 """Stored runs of the same command on the same hardware."""
 
+from comppow.core.results.recording import RecordingSummary
 from comppow.core.setting import Setting
-from comppow.core.signals import TOTAL
 from comppow.store.item import Item
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 
@@ -20,12 +21,15 @@ def runs_like(store: Store, run: Item, setting: Setting | None) -> list[Item]:
 
 
 def is_whole(item: Item) -> bool:
-    return not item.meta.partial and item.details.get("exit_status") == 0 and all(cost_of(item))
+    """Whether a recording is of a job that ran to its end and succeeded, with its energy known."""
+    succeeded = get_result(item, RecordingSummary).exit_status == 0
+    return succeeded and not item.meta.partial and all(cost_of(item))
 
 
 def cost_of(item: Item) -> tuple[float, float]:
-    """Joules and seconds; zero where unknown."""
-    return (item.details.get("energy_j") or {}).get(TOTAL) or 0.0, item.details.get("duration_s") or 0.0
+    """A recording's joules and seconds; zero where unknown."""
+    summary = get_result(item, RecordingSummary)
+    return summary.total_j or 0.0, summary.duration_s or 0.0
 
 
 def _hardware(item: Item) -> list[tuple[str | None, str | None]]:
