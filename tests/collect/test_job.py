@@ -2,10 +2,12 @@ import os
 import signal
 import subprocess
 import sys
+import termios
 
 import pytest
 
 from comppow.collect.job.launch import run_job, start_job
+from comppow.collect.job.log_file import follow_log
 from comppow.core.errors import InputError
 from tests.rigs.waiting import running, until
 
@@ -50,6 +52,50 @@ def test_lines_are_watched_and_still_pass_through(capfdbinary):
         assert job.wait() == 0
     assert sorted(lines) == ["10%", "20%", "one", "two", "\ufffd"]
     assert tuple(capfdbinary.readouterr()) == (b"one\n10%\r20%\r\n\xff", b"two\n")
+
+
+def test_a_bar_is_read_when_it_is_drawn_and_not_when_it_is_next_redrawn():
+    lines = []
+    with start_job(["sh", "-c", r"printf '\r1/20'; exec sleep 600"], on_line=lines.append):
+        until(lambda: lines)
+    assert lines == ["1/20"]
+
+
+def test_the_job_has_a_terminal_of_our_size_and_our_lines_keep_out_of_its_bar():
+    program = r"""
+import sys, threading
+from comppow.collect.job.launch import start_job
+from comppow.collect.job.passthrough import between_lines
+drawn = threading.Event()
+job = "import os, time; print('\\r', os.isatty(1), os.isatty(2), os.get_terminal_size()[0], end=''); time.sleep(600)"
+with start_job([sys.executable, "-c", job], on_line=lambda line: "132" in line and drawn.set()):
+    drawn.wait(60)
+    between_lines(lambda text: print(text, file=sys.stderr))("ours")
+"""
+    screen, end = os.openpty()
+    termios.tcsetwinsize(end, (40, 132))
+    subprocess.run([sys.executable, "-c", program], stdout=end, stderr=end, check=True, timeout=120)
+    assert os.read(screen, 1000) == b"\r True True 132\r\nours\r\n"
+    os.close(screen)
+    os.close(end)
+
+
+def test_a_log_is_followed_from_its_end_and_across_a_rotation(tmp_path):
+    lines, log = [], tmp_path / "slurm-4.out"
+    log.write_text("step 1\n")
+    with follow_log(log, lines.append):
+        with log.open("a") as file:
+            file.write("step 2\n\r3/20")
+        until(lambda: len(lines) == 2)
+        log.rename(tmp_path / "old")
+        log.write_text("step 4\n")
+    assert lines == ["step 2", "3/20", "step 4"]
+
+
+@pytest.mark.parametrize(("name", "message"), [("none.log", "No such file"), (".", "not a file")])
+def test_a_log_that_cannot_be_followed_is_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=message), follow_log(tmp_path / name, print):
+        pass
 
 
 def test_a_watcher_that_fails_does_not_block_the_job(capfd):

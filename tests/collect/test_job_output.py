@@ -1,15 +1,16 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from comppow.collect.job.marked_steps import MarkedSteps
 from comppow.collect.job.output import JobOutput
-from comppow.collect.job.steps import MarkedSteps
 from comppow.collect.sweep.job.plan import parse_environments
 from comppow.collect.sweep.job.serving import LoadReport
 from comppow.core.errors import InputError
-from comppow.formats.job_output import parse_metrics
+from comppow.formats.job_output import parse_metrics, read_place
 from comppow.store.spool.marks import Mark
 
 
@@ -41,6 +42,84 @@ def test_the_usual_progress_lines_need_no_metric(form):
 @pytest.mark.parametrize("line", ["time per step: 125.5 ms", "max_step=100", "sidestep 4", "step time 12"])
 def test_other_numbers_are_not_taken_for_steps(line):
     assert done(output_of([line])) == []
+
+
+FRAMEWORKS = {
+    "Megatron": (
+    " [2025-03-01 10:00:00] iteration {0:8d}/{1:8d} | consumed samples: {2:12d} | elapsed time per iteration (ms): 512.3 |",
+    "Evaluating iter {0}/10",
+    " validation loss at iteration {1} | lm loss value: 2.5E+00 |\n  successfully saved checkpoint from iteration {1}",
+),
+    "torchtitan": (
+        "[rank0]:[titan] 2025-03-01 10:00:00,123 - root - INFO - \x1b[31mstep: {0:2}  \x1b[32mloss:  2.50000  tps: 6,012",
+        "[rank0]:[titan] 2025-03-01 10:00:00,123 - root - INFO - \x1b[33mvalidate step: {0:2}  \x1b[32mloss:  2.5000",
+        "",
+    ),
+    "DeepSpeed": (
+        "[2025-03-01 10:00:00,123] [INFO] [logging.py:96:log_dist] [Rank 0] step={0}, skipped=0, lr=[1e-05], mom=[(0.9, 0.99)]",
+        "",
+        "[2025-03-01 10:00:00,123] [INFO] [logging.py:96:log_dist] [Rank 0] [Torch] Checkpoint global_step{1} is ready",
+    ),
+    "DeepSpeed's timer": (
+        "[2025-03-01 10:00:00,123] [INFO] [timer.py:260:stop] epoch=0/micro_step={2}/global_step={0}, RunningAvgSamplesPerSec=9.5",
+        "",
+        "",
+    ),
+    "NeMo": (
+        "Training epoch 0, iteration {0}/{1} | lr: 1e-05 | global_batch_size: 8 | global_step: {0} | reduced_train_loss: 2.5",
+        "Validation: iteration {0}/10",
+        "",
+    ),
+    "torchtune": ("1|{0}|Loss: 2.{2}:  10%|█         | {0}/{1} [00:01<00:19,  1.00s/it]", "", ""),
+    "Trainer": (
+        " 10%|█         | {0}/{1} [00:01<00:19,  1.00s/it]",
+        " 10%|█         | {0}/10 [00:00<00:00, 50.00it/s]\x1b[A",
+        "Writing model shards: 100%|██████████| 1/1 [00:00<00:00, 50.00it/s]",
+    ),
+    "torchvision": ("Epoch: [0]  [{0:4}/{1}]  eta: 0:01:00  loss: 2.5", "Test:  [{0:3}/10]  eta: 0:00:10", ""),
+    "a script named like a test": ("INFO test.py:12] step {0} loss 2.5", "step {0} val_loss 2.5", ""),
+}
+"""A line of training, one of evaluation, and what ends an evaluation: in the forms that each project's source prints."""
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+@pytest.mark.parametrize("every", [1, 10])
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_only_a_frameworks_training_lines_count(framework, every, ranks):
+    training, evaluation, closing = FRAMEWORKS[framework]
+    lines = [f"Loading checkpoint shards:  50%|█████     | {shard}/400 [00:01<00:01]" for shard in range(400)]
+    for step in range(every, 101, every):
+        lines += [training.format(step, 100, 8 * step)] * ranks + [""] * 10 * every
+        if step % 50 == 0:
+            lines += [evaluation.format(batch) for batch in range(1, 11)] + closing.format(0, step).split("\n")
+    assert done(output_of(lines)) == list(range(every, 101, every))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Epoch {0}:  50%|█████     | {1}/3 [00:01<00:01,  1.00it/s, loss=2.5]",
+        "Epoch {0}/9 \x1b[38;2;98;6;224m━━━━╸\x1b[0m\x1b[38;5;237m━━━━━\x1b[0m {1}/3 0:00:03 • 0:00:01 4.00it/s",
+        "Epoch {0}: |          | {1}/? [00:01<00:00,  1.00it/s]",
+        "epoch {0} step {1} loss 2.5",
+        "Epoch {0}, batch {1}/3",
+        "{1}/3 ━━━━━━━━━━━━━━━━━━━━ 1s 250ms/step - loss: 2.5",
+    ],
+)
+def test_short_epochs_add_up(form):
+    lines = [form.format(epoch, step) for epoch in range(3) for step in (1, 2, 2, 3)]
+    assert done(output_of(lines)) == list(range(1, 10))
+
+
+def test_a_rank_that_is_late_across_the_end_of_an_epoch_adds_nothing():
+    numbers = [*range(1, 21), 1, 20, 2, 1, 3]
+    assert done(output_of(f"step {each}" for each in numbers)) == list(range(1, 24))
+
+
+@given(st.text(alphabet="0123456789/|%[]:, ━epochstitbar\x1b", max_size=80))
+def test_any_line_gives_a_count_or_none(line):
+    place = read_place(line)
+    assert place is None or str(int(place.number)) in re.sub(r",|\x1b\[\d*[a-z]", "", line)
 
 
 def test_ranks_repeat_steps_and_epochs_restart_them():

@@ -9,15 +9,23 @@ from numpy.typing import NDArray
 
 LEAST_MARKS = 3
 MOST_IN_LOOP = 16
+_OPTIMIZER_STEP = "optimizer step: "
+"""How the marks begin that `collect/injected/comppow_steps.py` makes."""
 _STEP = re.compile(r"(train(ing)?[-_ ]?)?(step|iter|iteration|batch)", re.IGNORECASE)
 
 
+def is_optimizer_step(name: str) -> bool:
+    """Whether a mark was made by comppow's hook on the optimizer, and not by the job."""
+    return name.startswith(_OPTIMIZER_STEP)
+
+
 def loop_name(names: Sequence[str], start_ns: NDArray[np.int64]) -> str | None:
-    """A name such as `step`; else the rarest that recurs over at least half of the time that those do."""
+    """A name such as `step`; else the optimizer's; else the rarest of the names that recur for longest."""
     starts = pd.Series(start_ns).groupby(np.asarray(names, object), sort=False).agg(["count", "min", "max"])
-    if steps := [name for name in starts.index if _STEP.fullmatch(name)]:
-        starts = starts.loc[steps]
     starts = starts[starts["count"] >= LEAST_MARKS]
+    steps = list(filter(_STEP.fullmatch, starts.index)) or list(filter(is_optimizer_step, starts.index))
+    if steps:
+        starts = starts.loc[steps]
     if starts.empty:
         return None
     spans_ns = starts["max"] - starts["min"]
@@ -28,9 +36,9 @@ def loop_name(names: Sequence[str], start_ns: NDArray[np.int64]) -> str | None:
 
 def once_a_loop(name: str, start_ns: NDArray[np.int64]) -> NDArray[np.int64]:
     """Of a region that comes several times in each iteration, only the first time."""
-    for stride in range(
-        1, 1 if _STEP.fullmatch(name) else min(MOST_IN_LOOP, len(start_ns) // LEAST_MARKS) + 1
-    ):
+    if _STEP.fullmatch(name) or is_optimizer_step(name):
+        return start_ns
+    for stride in range(1, min(MOST_IN_LOOP, len(start_ns) // LEAST_MARKS) + 1):
         gaps_ns = np.diff(start_ns[::stride])
         if np.mean(np.abs(gaps_ns - np.median(gaps_ns)) <= 0.1 * np.median(gaps_ns)) >= 0.9:
             return start_ns[::stride]

@@ -21,7 +21,6 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
-FOLDER_VARIABLE = "COMPPOW_TRACE"
 START_VARIABLE = "COMPPOW_TRACE_AT"
 
 WINDOW_S = 2.0
@@ -198,37 +197,12 @@ def pci_address(torch: Any, index: int) -> str | None:
     return None
 
 
-def install() -> None:
-    """Attach once the job has imported torch. Until then this costs one comparison per import."""
-    if os.environ.get(FOLDER_VARIABLE):
-        sys.meta_path.insert(0, _AfterTorch())
-
-
-class _AfterTorch:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "torch":
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        loader: Any = spec and spec.loader
-        if hasattr(loader, "exec_module"):
-            execute = loader.exec_module
-
-            def execute_and_attach(module: Any) -> None:
-                execute(module)
-                if module.__name__ == "torch":
-                    with suppress(Exception):
-                        _attach(module)
-
-            loader.exec_module = execute_and_attach
-        return spec
-
-
-def _attach(torch: Any) -> None:
+def attach(torch: Any, folder: str) -> None:
+    """Trace this process into `folder`, unless it only launches others."""
     launcher = _LAUNCHER.search(" ".join(sys.orig_argv[:3]))
     if not launcher and threading.current_thread() is threading.main_thread():
         start = os.environ.get(START_VARIABLE)
-        _Hooks(torch, Tracer(torch, os.environ[FOLDER_VARIABLE], float(start) if start else None))
+        _Hooks(torch, Tracer(torch, folder, float(start) if start else None))
 
 
 class _Hooks:

@@ -1,53 +1,40 @@
 """Ending a process that we started, with its descendants."""
 
-import os
 import signal
 import time
 from contextlib import suppress
-from typing import NamedTuple
 
+import psutil
 
-class _Process(NamedTuple):
-    pid: int
-    started: int
-    """With the ID, this names a process for good: IDs alone are used again."""
+_UNKILLABLE_S = 5.0
+"""A process inside a hung driver outlives even SIGKILL."""
 
 
 def end_tree(root: int, grace_s: float) -> None:
     """SIGTERM all, and SIGKILL what is left after `grace_s`. Launchers put ranks in groups of their own."""
-    parents = _parents()
-    tree = _grown({process for process in parents if process.pid == root}, parents)
+    tree = _with_descendants({psutil.Process(root)})
     _signal(tree, signal.SIGTERM)
     _signal(tree, signal.SIGCONT)
     kill_s = time.monotonic() + grace_s
-    # A process inside a hung driver outlives even SIGKILL.
-    while (tree := _grown(tree, _parents())) and time.monotonic() < kill_s + 5:
+    # Not `psutil.wait_procs`, which would take the exit status that the caller waits for.
+    while tree and time.monotonic() < kill_s + _UNKILLABLE_S:
         if time.monotonic() >= kill_s:
             _signal(tree, signal.SIGKILL)
         time.sleep(0.05)
+        tree = _with_descendants(tree)
 
 
-def _grown(known: set[_Process], parents: dict[_Process, int]) -> set[_Process]:
+def _with_descendants(known: set[psutil.Process]) -> set[psutil.Process]:
     """Those of `known` that still run, and their descendants."""
-    tree = new = known & parents.keys()
-    while new:
-        pids = {process.pid for process in new}
-        new = {process for process, parent in parents.items() if parent in pids} - tree
-        tree = tree | new
+    tree: set[psutil.Process] = set()
+    for process in known:
+        with suppress(psutil.Error):
+            if process not in tree and process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                tree |= {process, *process.children(recursive=True)}
     return tree
 
 
-def _parents() -> dict[_Process, int]:
-    found = {}
-    for name in filter(str.isdecimal, os.listdir("/proc")):
-        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-            if fields[0] != b"Z":
-                found[_Process(int(name), int(fields[19]))] = int(fields[1])
-    return found
-
-
-def _signal(processes: set[_Process], number: int) -> None:
+def _signal(processes: set[psutil.Process], number: int) -> None:
     for process in processes:
-        with suppress(OSError):
-            os.kill(process.pid, number)
+        with suppress(psutil.Error):
+            process.send_signal(number)

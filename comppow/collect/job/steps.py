@@ -1,65 +1,20 @@
 """A running job's work so far, from the best source that it has: marks, then its output, then its power."""
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
 from comppow.analysis.energy import Series
-from comppow.analysis.iterations.marked import loop_name
 from comppow.collect.job.live_iterations import LiveIterations
-from comppow.collect.job.output import JobOutput, Tally
+from comppow.collect.job.marked_steps import MarkedSteps as MarkedSteps
+from comppow.collect.job.output import JobOutput
+from comppow.collect.job.tally import Tally
 from comppow.collect.sampler.capture import Capture
-from comppow.formats.job_output import STEPS, TOKENS
+from comppow.formats.job_output import STEPS
 from comppow.store.spool.marks import Mark
 
 MARKS, OUTPUT, POWER = "marks", "output", "power"
 
 _LEAST_REPORTS = 3
 _MARKS_TO_CHOOSE_FROM = 2000
-
-
-class MarkedSteps:
-    """The regions of one rank's loop. Each lasts until the next starts, so that no time is left out."""
-
-    def __init__(self, name: str | None = None) -> None:
-        self.name = name
-        self._fixed = name is not None
-        self._recent: deque[Mark] = deque(maxlen=_MARKS_TO_CHOOSE_FROM)
-        self._first: Mark | None = None
-        self._restart()
-
-    def keep(self) -> None:
-        """Until now the loop was chosen afresh with each mark, since loading may have loops of its own."""
-        self._fixed = True
-
-    def add(self, marks: Sequence[Mark]) -> None:
-        opened = [mark for mark in marks if mark.end_ns is None]
-        if opened and not self._fixed:
-            self._recent += opened
-            own = [mark for mark in self._recent if mark.rank == self._recent[0].rank]
-            name = loop_name([mark.name for mark in own], np.array([mark.start_ns for mark in own]))
-            if name != self.name:
-                self.name, opened = name, own
-                self._restart()
-        for mark in (each for each in opened if each.name == self.name):
-            self._first = self._first or mark
-            if mark.rank == self._first.rank:
-                self._count(mark)
-
-    def _restart(self) -> None:
-        self._first = None
-        self._tallies = {STEPS: Tally(), TOKENS: Tally()}
-        self._tokens = 0.0
-
-    def _count(self, mark: Mark) -> None:
-        self._tallies[STEPS].add(mark.start_ns, len(self._tallies[STEPS]))
-        if mark.work:
-            self._tallies[TOKENS].add(mark.start_ns, self._tokens)
-            self._tokens += mark.work
-
-    def counts(self) -> dict[str, Series]:
-        return {unit: tally.series() for unit, tally in self._tallies.items() if len(tally)}
 
 
 class StepFeed:

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from comppow.collect.job.environment import trace_environment
 from comppow.collect.job.launch import check_command, run_job, start_job
 from comppow.collect.job.signal_relay import relay_signals
-from comppow.collect.job.trace_request import trace_environment
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError
 from comppow.collect.sampler.ranks import default_group, sharing_key
 from comppow.core.errors import InputError
@@ -72,7 +72,7 @@ def record_job(
                 raise
             return Outcome(run_job(command), None, None, (f"{error} The job ran without a recording.",))
         if command:
-            env = trace_environment(run.path, run.env, trace_after_s) if trace else run.env
+            env = run.env | trace_environment(run.path, trace_after_s) if trace else run.env
             with start_job(command, env=env) as job:
                 if job.wait(duration_s) is None:
                     run.stop()

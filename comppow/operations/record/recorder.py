@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from comppow.collect import injected
-from comppow.collect.injected import comppow_marks
+from comppow.collect.job.environment import marks_environment
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError, SamplerLink, check_rate
 from comppow.core.errors import StoreError
 from comppow.core.progress import Progress, quiet
@@ -48,11 +47,8 @@ class Run:
         self.own_marks: pd.DataFrame | None = None
         self.warnings: list[str] = []
         self.marks = MarkReader(self.path / MARKS)
-        self.env = {
-            comppow_marks.VARIABLE: str(self.path / MARKS),
-            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *injected.__path__])),
-        }
-        """What a job needs in its environment to make marks."""
+        self.env = marks_environment(self.path)
+        """What a job needs in its environment to make marks, and for its optimizer to."""
         self.item: Item | None = None
         """Once finished. None if other ranks go on recording, or if it could not be saved: see `warnings`."""
         self._store = store

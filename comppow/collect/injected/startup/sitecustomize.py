@@ -1,4 +1,4 @@
-"""Runs as each Python process of a traced job starts. Any Python may run it, so it keeps to old syntax."""
+"""Runs as each Python process of a recorded job starts. Any Python may run it, so it keeps to old syntax."""
 
 import os
 import sys
@@ -7,9 +7,11 @@ import sys
 def _start():  # type: () -> None
     if sys.version_info[:2] >= (3, 10):  # noqa: UP036
         try:
-            __import__("comppow_trace").install()
+            __import__("comppow_startup").install()
         except Exception as error:
-            sys.stderr.write("comppow: this process cannot be traced: " + repr(error) + "\n")
+            sys.stderr.write(
+                "comppow: this process's steps and kernels cannot be seen: " + repr(error) + "\n"
+            )
 
 
 def _run_hidden():  # type: () -> None
