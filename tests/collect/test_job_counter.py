@@ -190,7 +190,9 @@ def test_steps_are_stamped_when_the_gpu_ends_them_though_the_host_runs_ahead(tmp
     class Adam:
         param_groups = ({"params": [SimpleNamespace(numel=lambda: 10, is_cuda=True, device="cuda:3")]},)
 
-    cuda = SimpleNamespace(Event=Event, is_current_stream_capturing=bool, current_stream="stream of {}".format)
+    cuda = SimpleNamespace(
+        Event=Event, is_current_stream_capturing=bool, current_stream="stream of {}".format
+    )
     (tmp_path / MARKS).touch()
     monkeypatch.setenv("COMPPOW_MARKS", str(tmp_path / MARKS))
     monkeypatch.setattr(comppow_steps, "time_ns", lambda: host.now_ns)

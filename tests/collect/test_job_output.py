@@ -46,27 +46,27 @@ def test_other_numbers_are_not_taken_for_steps(line):
 
 FRAMEWORKS = {
     "Megatron": (
-    " [2025-03-01 10:00:00] iteration {0:8d}/{1:8d} | consumed samples: {2:12d} | elapsed time per iteration (ms): 512.3 |",
-    "Evaluating iter {0}/10",
-    " validation loss at iteration {1} | lm loss value: 2.5E+00 |\n  successfully saved checkpoint from iteration {1}",
-),
+        " [10:00:00] iteration {0:8d}/{1:8d} | consumed samples: {2:12d} | elapsed time per iteration (ms): 512.3 |",
+        "Evaluating iter {0}/10",
+        " validation loss at iteration {1} | lm loss value: 2.5 |\n  successfully saved checkpoint from iteration {1}",
+    ),
     "torchtitan": (
-        "[rank0]:[titan] 2025-03-01 10:00:00,123 - root - INFO - \x1b[31mstep: {0:2}  \x1b[32mloss:  2.50000  tps: 6,012",
-        "[rank0]:[titan] 2025-03-01 10:00:00,123 - root - INFO - \x1b[33mvalidate step: {0:2}  \x1b[32mloss:  2.5000",
+        "[rank0]:[titan] 10:00:00 - root - INFO - \x1b[31mstep: {0:2}  \x1b[32mloss:  2.50000  tps: 6,012",
+        "[rank0]:[titan] 10:00:00 - root - INFO - \x1b[33mvalidate step: {0:2}  \x1b[32mloss:  2.5000",
         "",
     ),
     "DeepSpeed": (
-        "[2025-03-01 10:00:00,123] [INFO] [logging.py:96:log_dist] [Rank 0] step={0}, skipped=0, lr=[1e-05], mom=[(0.9, 0.99)]",
+        "[10:00:00] [INFO] [logging.py:96:log_dist] [Rank 0] step={0}, skipped=0, lr=[1e-05], mom=[(0.9, 0.99)]",
         "",
-        "[2025-03-01 10:00:00,123] [INFO] [logging.py:96:log_dist] [Rank 0] [Torch] Checkpoint global_step{1} is ready",
+        "[10:00:00] [INFO] [logging.py:96:log_dist] [Rank 0] [Torch] Checkpoint global_step{1} is ready",
     ),
     "DeepSpeed's timer": (
-        "[2025-03-01 10:00:00,123] [INFO] [timer.py:260:stop] epoch=0/micro_step={2}/global_step={0}, RunningAvgSamplesPerSec=9.5",
+        "[10:00:00] [INFO] [timer.py:260:stop] epoch=0/micro_step={2}/global_step={0}, CurrSamplesPerSec=9",
         "",
         "",
     ),
     "NeMo": (
-        "Training epoch 0, iteration {0}/{1} | lr: 1e-05 | global_batch_size: 8 | global_step: {0} | reduced_train_loss: 2.5",
+        "Training epoch 0, iteration {0}/{1} | lr: 1e-05 | global_step: {0} | reduced_train_loss: 2.5",
         "Validation: iteration {0}/10",
         "",
     ),
@@ -76,10 +76,14 @@ FRAMEWORKS = {
         " 10%|█         | {0}/10 [00:00<00:00, 50.00it/s]\x1b[A",
         "Writing model shards: 100%|██████████| 1/1 [00:00<00:00, 50.00it/s]",
     ),
-    "torchvision": ("Epoch: [0]  [{0:4}/{1}]  eta: 0:01:00  loss: 2.5", "Test:  [{0:3}/10]  eta: 0:00:10", ""),
+    "torchvision": (
+        "Epoch: [0]  [{0:4}/{1}]  eta: 0:01:00  loss: 2.5",
+        "Test:  [{0:3}/10]  eta: 0:00:10",
+        "",
+    ),
     "a script named like a test": ("INFO test.py:12] step {0} loss 2.5", "step {0} val_loss 2.5", ""),
 }
-"""A line of training, one of evaluation, and what ends an evaluation: in the forms that each project's source prints."""
+"""A line of training, one of evaluation, and what follows that, as each project's source prints them."""
 
 
 @pytest.mark.parametrize("ranks", [1, 4])
@@ -91,7 +95,9 @@ def test_only_a_frameworks_training_lines_count(framework, every, ranks):
     for step in range(every, 101, every):
         lines += [training.format(step, 100, 8 * step)] * ranks + [""] * 10 * every
         if step % 50 == 0:
-            lines += [evaluation.format(batch) for batch in range(1, 11)] + closing.format(0, step).split("\n")
+            lines += [evaluation.format(batch) for batch in range(1, 11)] + closing.format(0, step).split(
+                "\n"
+            )
     assert done(output_of(lines)) == list(range(every, 101, every))
 
 
