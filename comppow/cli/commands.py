@@ -28,6 +28,7 @@ TASKS = {
         "compare": Command("compare", "Tell whether two runs differ"),
         "serve": Command("serve", "Open the dashboard"),
         "report": Command("report", "Write an item as one HTML file"),
+        "store": Command("store", "Measure the store; rename, remove or prune items"),
     },
     "Decide": {
         "sweep": Command("sweep", "Search settings for a workload, a plan or a table"),

@@ -74,7 +74,7 @@ class Draft:
 def drafting(root: Path, item_id: str | None = None) -> Iterator[Draft]:
     """A draft that is removed unless it is finished."""
     try:
-        _remove_abandoned(root / STAGING)
+        _remove_abandoned(root)
         draft = Draft(root, item_id or new_id())
         try:
             yield draft
@@ -102,9 +102,9 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")
 
 
-def _remove_abandoned(staging: Path) -> None:
-    """Drafts of killed writers. Age is the only test that works across the hosts of a shared store."""
+def _remove_abandoned(root: Path) -> None:
+    """What killed writers and removals left. Age is the only test that works across the hosts of a shared store."""
     with suppress(OSError):
-        for folder in staging.iterdir():
+        for folder in [*root.glob(f"{STAGING}/*"), *root.glob(f"{STAGING}-*")]:
             if time.time() - folder.stat().st_mtime > ABANDONED_AFTER_S:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -16,6 +16,7 @@ from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin
 from comppow.core.setting import Setting
 from comppow.store.damage import damage
+from comppow.store.location import parquet_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,16 +57,34 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
+class _TrackRows(msgspec.Struct):
+    samples: int = 0
+    kernels: int = 0
+
+
+class _Tracks(msgspec.Struct):
+    tracks: tuple[_TrackRows, ...] = ()
+
+
 @dataclass(frozen=True)
 class Damaged:
     """An item that cannot be opened."""
 
     id: str
     error: str
+    path: Path
+    written_ns: int
+    """When its folder was last changed."""
+    private: bool
+    """It is another user's, who has not let this one read it."""
+
+
+class PrivateItemError(StoreError):
+    """An item is not damaged, but this user may not read it."""
 
 
 class Item:
-    """A stored recording, profile, sweep or other result. It never changes."""
+    """A stored recording, profile, sweep or other result. Only its name can change."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -85,7 +104,7 @@ class Item:
 
     @property
     def tables(self) -> list[str]:
-        return sorted(path.stem for path in self.path.glob("*.parquet"))
+        return sorted(path.stem for path in parquet_files(self.path))
 
     def table(
         self,
@@ -97,6 +116,7 @@ class Item:
         """One table. `filters` are (column, operator, value), all of which a row must meet."""
         from comppow.store.tables import read_table
 
+        self._check_parts(name)
         if name not in self.tables:
             raise StoreError(
                 f"{self.kind.capitalize()} {self.id} has no {name!r} table. "
@@ -137,6 +157,15 @@ class Item:
         except msgspec.DecodeError as error:
             raise damage(self.path, f"{META_FILE}: {error}") from error
 
+    def _check_parts(self, table: str) -> None:
+        """A recording's table has a part for each GPU with such rows, and without one would silently lack a GPU."""
+        if self.kind != "recording" or table not in _TrackRows.__struct_fields__:
+            return
+        for index, track in enumerate(self.details_as(_Tracks).tracks):
+            part = f"{table}.parquet/{index:05}.parquet"
+            if getattr(track, table) and not (self.path / part).exists():
+                raise damage(self.path, f"{part} is missing")
+
 
 _DECODER = msgspec.json.Decoder(Meta)
 
@@ -153,6 +182,10 @@ def _read_meta(folder: Path) -> Meta:
                 f"{FORMAT_VERSION}. Upgrade comppow to open it."
             )
         return _DECODER.decode(text)
+    except PermissionError as error:
+        raise PrivateItemError(
+            f"Item {folder.name} is private to another user, who can share it with `chmod -R g+rX {folder}`."
+        ) from error
     except OSError as error:
         raise damage(folder, f"{META_FILE}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from comppow.core.errors import StoreError
 
+ID_PATTERN = "[0-9a-f]{12}"
+
 
 def store_path(path: str | os.PathLike[str] | None = None) -> Path:
     """`path`, else `COMPPOW_STORE`, else `./profiles`."""
@@ -29,6 +31,11 @@ def shared_folder(path: Path) -> Path:
             os.chown(path, -1, path.parent.stat().st_gid)
             shutil.copymode(path.parent, path)
     return path
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """A folder's tables or parts, in order, without the `._` files that macOS leaves beside them."""
+    return sorted(folder.glob("[!.]*.parquet"))
 
 
 def new_id() -> str:

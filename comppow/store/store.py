@@ -5,10 +5,12 @@ import re
 from collections.abc import Sequence
 
 from comppow.core.errors import StoreError
-from comppow.store.item import META_FILE, Damaged, Item
-from comppow.store.location import store_path
+from comppow.store.item import META_FILE, Damaged, Item, PrivateItemError
+from comppow.store.jobs import job_name, whole_job
+from comppow.store.location import ID_PATTERN, store_path
 
-_ID = re.compile(r"[0-9a-f]{12}")
+LATEST = "latest"
+_ID = re.compile(ID_PATTERN)
 
 _NAMED = {
     "advice": "advice",
@@ -22,12 +24,19 @@ def _named(kind: str) -> str:
     return _NAMED.get(kind, f"a {kind}")
 
 
+def _written_ns(path: str | os.PathLike[str]) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
 class Store:
     """The items in `path`, else in `COMPPOW_STORE`, else in `./profiles`. Opening one writes nothing."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = store_path(path)
-        self._opened: dict[str, Item] = {}
+        self._opened: dict[str, tuple[int, Item]] = {}
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -40,10 +49,14 @@ class Store:
 
     def damaged(self) -> list[Damaged]:
         """The items that cannot be opened, each with its reason."""
-        return [item for item in self._scan() if isinstance(item, Damaged)]
+        return [item for item in self._scan() if isinstance(item, Damaged) and not item.private]
+
+    def private(self) -> list[Damaged]:
+        """Other users' items that this user may not read."""
+        return [item for item in self._scan() if isinstance(item, Damaged) and item.private]
 
     def get(self, reference: str, *kinds: str) -> Item:
-        """An item by ID, name, unique prefix of its ID, or `latest`.
+        """An item by ID, name, unique prefix of its ID, or `latest`; or a whole job by `job:ID`.
 
         With `kinds`, the item must be of one of them, and `latest` or a name means the newest that is.
         """
@@ -59,15 +72,12 @@ class Store:
         names = self._folder_names()
         if reference in names:
             return self._open(reference)
-        if reference == "latest":
-            if items := self.items(*kinds):
-                return items[0]
-            raise StoreError(
-                f"The store {self.path} has no {' or '.join(kinds) or 'item'} yet. "
-                "`comppow import FILE` or `comppow demo` makes some, and --store names another folder."
-            )
+        if reference == LATEST:
+            return self._latest(kinds)
         if named := [item for item in self.items() if item.name == reference]:
             return next((item for item in named if item.kind in kinds), named[0])
+        if members := [item for item in self.items("recording") if job_name(item) == reference]:
+            return whole_job(members)
         matches = sorted(name for name in names if reference and name.startswith(reference))
         if len(matches) > 1:
             raise StoreError(
@@ -77,19 +87,38 @@ class Store:
             raise StoreError(f"No item in {self.path} is called {reference!r}. `comppow list` shows them.")
         return self._open(matches[0])
 
+    def _latest(self, kinds: Sequence[str]) -> Item:
+        items = self.items(*kinds)
+        written_ns = _written_ns(items[0].path) if items else 0
+        for damaged in self.damaged():
+            if damaged.written_ns >= written_ns:
+                other = f" The newest that opens is {items[0].id}." if items else ""
+                raise StoreError(f"`{LATEST}` may mean an item that cannot be opened. {damaged.error}{other}")
+        if not items:
+            raise StoreError(
+                f"The store {self.path} has no {' or '.join(kinds) or 'item'} yet. "
+                "`comppow import FILE` or `comppow demo` makes some, and --store names another folder."
+            )
+        return items[0]
+
     def _scan(self) -> list[Item | Damaged]:
         found: list[Item | Damaged] = []
         for name in self._folder_names():
             try:
                 found.append(self._open(name))
             except StoreError as error:
-                found.append(Damaged(name, str(error)))
+                private = isinstance(error, PrivateItemError)
+                path = self.path / name
+                if os.path.lexists(path):  # Or it has just been removed.
+                    found.append(Damaged(name, str(error), path, _written_ns(path), private))
         return found
 
     def _open(self, name: str) -> Item:
-        if name not in self._opened:
-            self._opened[name] = Item(self.path / name)
-        return self._opened[name]
+        """An item is read again only once its `meta.json` has changed, as when it is renamed."""
+        written_ns = _written_ns(f"{self.path}/{name}/{META_FILE}")
+        if name not in self._opened or self._opened[name][0] != written_ns:
+            self._opened[name] = written_ns, Item(self.path / name)
+        return self._opened[name][1]
 
     def _folder_names(self) -> list[str]:
         try:
@@ -101,4 +130,5 @@ class Store:
                 f"Cannot read the store {self.path}: {error.strerror}. Name another folder with --store."
             ) from error
         # A folder that a user has renamed is still an item.
+        names = [name for name in names if not name.startswith(".")]
         return [name for name in names if _ID.fullmatch(name) or os.path.isfile(self.path / name / META_FILE)]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from comppow.core.signals import TIME
 from comppow.store.damage import damage
+from comppow.store.location import parquet_files
 
 # Small enough that a zoomed chart reads little more than it shows.
 ROW_GROUP_ROWS = 8192
@@ -39,7 +40,7 @@ def read_table(
     path: Path, columns: Sequence[str] | None, filters: Sequence[tuple[str, str, Any]] | None
 ) -> pd.DataFrame:
     """Read one file, or a folder of parts whose columns may differ. Absent `columns` are left out."""
-    parts = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
+    parts = parquet_files(path) if path.is_dir() else [path]
     with _as_damage(path):
         return _frame([_read_part(part, columns, filters) for part in parts])
 
