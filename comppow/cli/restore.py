@@ -3,7 +3,7 @@
 import sys
 
 from comppow.cli.options import AsJson, StorePath
-from comppow.cli.output import emit
+from comppow.cli.output import emit, note
 from comppow.operations.restore import restore_leases
 
 
@@ -16,6 +16,9 @@ def command(store: StorePath = None, as_json: AsJson = False) -> None:
     Example:
       comppow restore
     """
-    document = restore_leases()
-    emit(document, as_json)
-    sys.exit(0 if document["clean"] else 2)
+    result = restore_leases()
+    emit(result, as_json)
+    for lease in result.leases:
+        if lease.unresolved and not as_json:
+            note(f"Error: {lease.message}")
+    sys.exit(0 if result.clean else 2)

@@ -5,7 +5,6 @@ import pwd
 import subprocess
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
 
 from comppow.control.changelog import log
@@ -17,17 +16,9 @@ from comppow.control.undo import finder, undo
 from comppow.control.watcher import watcher_command
 from comppow.core.errors import ControlError
 from comppow.core.results.changes import Change
+from comppow.core.results.restore import Outcome
 
 DELEGATE_TIMEOUT_S = 60
-
-
-@dataclass(frozen=True)
-class Outcome:
-    lease: str
-    state: Literal["restored", "failed", "held", "expired", "left"]
-    """`expired` is from before a reboot; `left` is not this user's to restore."""
-    message: str
-    changes: tuple[Change, ...] = ()
 
 
 def recover() -> list[Outcome]:

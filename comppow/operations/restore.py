@@ -1,12 +1,12 @@
 """Undoing what dead owners left."""
 
-from typing import Any
-
 from comppow.control.location import journal_path
 from comppow.control.recovery import recover
+from comppow.core.results.restore import Restoration
 
 
-def restore_leases() -> dict[str, Any]:
+def restore_leases() -> Restoration:
+    """Undo the leases whose owners are gone, and report on all."""
     outcomes = recover()
-    failed = any(outcome.state in ("failed", "left") for outcome in outcomes)
-    return {"kind": "restore", "journal": journal_path(), "clean": not failed, "leases": outcomes}
+    clean = not any(outcome.unresolved for outcome in outcomes)
+    return Restoration(journal=journal_path(), clean=clean, leases=outcomes)

@@ -9,11 +9,12 @@ from comppow.cluster.slurm.queue import Queue
 from comppow.cluster.slurm.tasks import Manifest, Task, Workspace
 from comppow.control.site import Site
 from comppow.core.progress import Progress
+from comppow.core.results.schedule import FailedTask
 from comppow.core.setting import Setting
 from comppow.core.sweep import Sweep
 from comppow.core.text import counted
 from comppow.export.slurm import sbatch_flags
-from comppow.store.ledger import FailedTask, write_record
+from comppow.store.ledger import write_record
 from comppow.store.location import new_id
 
 _FILE_LAG_S = 60

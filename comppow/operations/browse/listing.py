@@ -12,7 +12,7 @@ from comppow.core.results.list import DamagedItem, ListedItem, Listing, RunningR
 from comppow.core.units import NS_PER_S
 from comppow.store.item import Item
 from comppow.store.jobs import job_name, member_entry, whole_job
-from comppow.store.spool.folders import Spool, live_spools
+from comppow.store.spool.paths import Spool, live_spools
 from comppow.store.store import Store
 
 
