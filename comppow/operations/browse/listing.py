@@ -12,7 +12,7 @@ from comppow.core.results.list import DamagedItem, ListedItem, Listing, RunningR
 from comppow.core.units import NS_PER_S
 from comppow.store.item import Item
 from comppow.store.jobs import job_name, member_entry, whole_job
-from comppow.store.spool.paths import Spool, live_spools
+from comppow.store.spool.folders import Spool, live_spools
 from comppow.store.store import Store
 
 
@@ -56,7 +56,7 @@ def list_items(store: Store, wanted: Filter, last: int | None = None) -> Listing
     running = [
         _running(spool)
         for spool in live_spools(store.path)
-        if wanted.admits("recording", spool.created_ns, spool.name, spool.folder)
+        if wanted.admits("recording", spool.created_ns, spool.name, spool.path)
     ]
     damaged = store.damaged()
     return Listing(
