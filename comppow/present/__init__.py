@@ -13,4 +13,4 @@ from comppow.present.blocks import Block
 def present(result: Result) -> list[Block]:
     """The blocks that say a result. Whoever renders them adds its ID and its warnings."""
     module = import_module(f"comppow.present.{result.kind.replace('-', '_')}")
-    return list(module.present(result))
+    return [*module.present(result)]
