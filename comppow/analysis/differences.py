@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean
 
+from comppow.core.intervals import half_width_of_mean
 from comppow.core.results.comparison import Difference, Verdict
 
 _ROUNDING = 1e-6
@@ -48,7 +49,7 @@ def difference(a: Figure, b: Figure) -> Difference:
 
 def margin_of_mean(values: Sequence[float]) -> float | None:
     """The relative 95% half-width of the mean of independent values."""
-    return _half_width_of_mean(values) / fmean(values) if len(values) > 1 and fmean(values) > 0 else None
+    return half_width_of_mean(values) / fmean(values) if len(values) > 1 and fmean(values) > 0 else None
 
 
 def _half_width(a: Figure, b: Figure) -> float | None:
@@ -60,11 +61,5 @@ def _half_width(a: Figure, b: Figure) -> float | None:
         # Blocks are paired, so that a shape which both runs share, such as loading and then work, is not noise.
         ratio = fmean(b.blocks) / level
         residuals = [after - ratio * before for before, after in zip(a.blocks, b.blocks, strict=True)]
-        widths.append(_half_width_of_mean(residuals) / level)
+        widths.append(half_width_of_mean(residuals) / level)
     return max(widths, default=None)
-
-
-def _half_width_of_mean(values: Sequence[float]) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))

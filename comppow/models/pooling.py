@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
+from comppow.core.intervals import student_t as student_t
 from comppow.core.measurement import GAUGES, Measurement
 from comppow.core.setting import KNOBS
 from comppow.core.sweep import Choice
@@ -88,13 +89,6 @@ def scaled(measurement: Measurement, time_factor: float, energy_factor: float) -
         energy_interval_j=times(measurement.energy_interval_j, energy_factor),
         component_energy_j={part: j * energy_factor for part, j in measurement.component_energy_j.items()},
     )
-
-
-def student_t(degrees_of_freedom: int) -> float:
-    """The multiple of a standard error that makes a 95% interval."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(degrees_of_freedom, 0.975))
 
 
 def _distinct(readings: Sequence[Reading]) -> list[Reading]:
