@@ -6,14 +6,12 @@ from contextlib import closing
 from comppow.core import signals
 from comppow.devices.caps import failure
 from comppow.devices.interfaces import Device
+from comppow.models.binding import passes_cap
+
+__all__ = ["SETTLING_S", "confirm_clock", "passes_cap"]
 
 SETTLING_S = 2.0
 """Recent NVIDIA parts take up to half a second to switch clocks."""
-
-
-def passes_cap(achieved_mhz: float, cap_mhz: float) -> bool:
-    """Clocks move in steps of 15 MHz, and readings of them are not exact."""
-    return achieved_mhz > cap_mhz * 1.01 + 15
 
 
 def confirm_clock(device: Device, cap_mhz: float) -> None:

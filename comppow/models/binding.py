@@ -7,8 +7,12 @@ from comppow.core.setting import CAPS, Cap, Setting
 from comppow.core.sweep import Choice
 from comppow.models.pooling import Pool
 
-# Devices round a request to their own steps, and a mean clock is itself a sampled figure.
-_CLOCK_TOLERANCE = 0.03
+_CLOCK_STEP_MHZ = 15
+"""NVIDIA's step, to which a request may be rounded up."""
+_CLOCK_READING_ERROR = 0.01
+"""A mean clock is a sampled figure. In the public sweeps, none is above a cap that was applied."""
+_NEAR_CLOCK_CAP = 0.03
+"""A GPU this close under its clock cap is taken to be held by it."""
 _NO_CLOCK_CHANGE = 0.01
 # Mean power can stand well over a cap that works: by 21% on an A40. So power must also have failed to fall.
 _POWER_TOLERANCE = 0.10
@@ -17,9 +21,16 @@ _SLACK_CAPS_AS_PROOF = 5
 
 
 class Fault(NamedTuple):
+    """Why a measured choice is not what its setting says."""
+
     applied: bool
     """False where the device ignored the request; True where it took a cap that made no difference."""
     text: str
+
+
+def passes_cap(achieved_mhz: float, cap_mhz: float) -> bool:
+    """Whether a GPU ran faster than a clock cap allows, so that the cap did not hold."""
+    return achieved_mhz > cap_mhz * (1 + _CLOCK_READING_ERROR) + _CLOCK_STEP_MHZ
 
 
 def faults(pool: Pool) -> dict[Choice, Fault]:
@@ -88,7 +99,7 @@ def may_bind(choice: Choice, pool: Pool) -> bool:
 def _ignored(cap: Cap, value: float, measured: Measurement, base: Measurement) -> str | None:
     if cap == "clock_mhz":
         clock_mhz = measured.achieved_clock_mhz
-        too_fast = clock_mhz and clock_mhz > value * (1 + _CLOCK_TOLERANCE)
+        too_fast = clock_mhz and passes_cap(clock_mhz, value)
         return f"the GPU ran at {clock_mhz:.0f} MHz" if too_fast else None
     too_high = measured.power_w > max(value * (1 + _POWER_TOLERANCE), base.power_w * (1 - _NO_POWER_CHANGE))
     return f"the GPU drew {measured.power_w:.0f} W" if too_high else None
@@ -103,7 +114,7 @@ def _slack(
         # Of two caps, one is idle; but in a table that never lifts it, no simpler setting is on offer.
         if not both or getattr(pool.baseline.setting, cap) is not None or not clock_mhz:
             return None
-        at_clock_cap = clock_mhz >= value * (1 - _CLOCK_TOLERANCE)
+        at_clock_cap = clock_mhz >= value * (1 - _NEAR_CLOCK_CAP)
         if cap == "clock_mhz":
             return None if at_clock_cap else f"the power cap holds the clock at {clock_mhz:.0f} MHz"
         idle = measured.power_w < value * (1 - _POWER_TOLERANCE)

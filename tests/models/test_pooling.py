@@ -48,6 +48,8 @@ def test_without_a_default_the_highest_clock_and_cap_are_the_baseline():
         (Setting(clock_mhz=800), 1, 300, 1200, "not applied"),
         (Setting(clock_mhz=1500), 1, 295, 1200, "does not bind"),
         (Setting(clock_mhz=1100), 1.05, 250, 1110, None),
+        (Setting(clock_mhz=1150), 1.01, 290, 1180, "not applied"),  # Two steps of 15 MHz over.
+        (Setting(clock_mhz=300), 3, 120, 315, None),  # Rounded up by one step.
         (Setting(power_cap_w=200), 1, 299, None, "not applied"),
         (Setting(power_cap_w=100), 3, 121, None, None),
         (Setting(power_cap_w=400), 0.995, 298, None, "does not bind"),
