@@ -105,3 +105,18 @@ def test_a_collectives_sweep_alone_does_not_clear_a_cap_for_the_gemms(predict, s
     rows = [("gemm", 0, 5), ("nccl", 5, 10)]
     assert not predict(rows, sweeps=sweeps[1:])["change"]
     assert predict(rows, "--clock", "1000", sweeps=sweeps[1:])["slowdown_pct"] == pytest.approx(50 + 2.5)
+
+
+@pytest.mark.parametrize(
+    ("traced", "swept_on", "warned"),
+    [
+        ("NVIDIA A100", "A10", True),
+        ("GeForce RTX 3090 Ti", "RTX 3090", True),
+        ("NVIDIA RTX 6000 Ada Generation", "Quadro RTX 6000", True),
+        ("NVIDIA A100-SXM4-80GB", "A100 80GB", False),
+    ],
+)
+def test_a_model_is_known_by_its_words_and_not_its_letters(store, cli, traced, swept_on, warned):
+    sweep = swept(store, "gemm:8x8x8", {2000: (1, 700), 1500: (1, 600)}, swept_on)
+    job = saved(store, track(kernels=kernels(("gemm", 0, 1)), model=traced))
+    assert ("do not carry over" in cli("predict", job.id, sweep).err) == warned

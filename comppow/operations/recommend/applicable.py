@@ -9,6 +9,7 @@ from itertools import combinations
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
+from comppow.core.gpu_model import same_model as same_model
 from comppow.core.recommendation import Recommendation
 from comppow.core.setting import CAPS, Setting
 from comppow.store.item import Item
@@ -17,7 +18,6 @@ from comppow.store.recommendations import KINDS, read_recommendations
 ADVISING = (*KINDS, "sweep")
 """The kinds of item that give a setting."""
 
-_MAKERS = {"amd", "instinct", "radeon", "nvidia", "tesla", "geforce", "quadro"}
 _VENDOR_WORDS = {
     "amd": r"amd|instinct|radeon|mi\d{2,3}\w?|w\d{4}",
     "nvidia": r"nvidia|tesla|geforce|quadro|titan|[gr]tx\d*|g[bh]\d00|[abhlptv]\d{1,4}[gs]?",
@@ -72,12 +72,6 @@ def choose(found: Sequence[Recommendation], workload: str | None) -> tuple[Recom
     return mildest, notes
 
 
-def same_model(first: str, second: str) -> bool:
-    """`A100` is an `NVIDIA A100-SXM4-80GB`. An `A10` is not, nor is an `A100-PCIE-40GB`."""
-    one, other = _words(first), _words(second)
-    return one <= other or other <= one or _squeezed(first) == _squeezed(second)
-
-
 def vendor_of(advice: Recommendation, gpus: Sequence[Gpu]) -> str | None:
     """As measured, or else from the name of the model."""
     gpu = measured_on(advice, gpus)
@@ -89,14 +83,15 @@ def vendor_of(advice: Recommendation, gpus: Sequence[Gpu]) -> str | None:
 
 
 def measured_on(advice: Recommendation, gpus: Sequence[Gpu]) -> Gpu | None:
-    return next((gpu for gpu in gpus if same_model(gpu.model or "", advice.device or "")), None)
+    """The first of these GPUs that is of the model that the advice is for."""
+    return next((gpu for gpu in gpus if same_model(gpu.model, advice.device)), None)
 
 
 def objections(advice: Recommendation, gpus: Sequence[Gpu]) -> list[str]:
     """Why this advice should not be applied here."""
     found = ["This advice comes from simulated data."] if advice.origin == "simulated" else []
     for gpu in gpus:
-        if not same_model(gpu.model or "", advice.device or ""):
+        if not same_model(gpu.model, advice.device):
             return [*found, f"This advice was made for {advice.device}, and GPU {gpu.id} is {gpu.model}."]
     return found
 
@@ -131,11 +126,3 @@ def _names(found: Sequence[Recommendation]) -> str:
     several = _spans_models(found)
     names = list(dict.fromkeys(_full_name(each) if several else each.workload for each in found))
     return ", ".join(map(repr, names[:8])) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
-
-
-def _words(model: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", model.lower())) - _MAKERS
-
-
-def _squeezed(model: str) -> str:
-    return "".join(word for word in re.findall(r"[a-z0-9]+", model.lower()) if word not in _MAKERS)

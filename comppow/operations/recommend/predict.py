@@ -9,6 +9,7 @@ from comppow.allocate.job_prediction import Job
 from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
+from comppow.core.gpu_model import other_models
 from comppow.core.origin import weakest
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.recommendation import JobPrediction, Recommendations
@@ -128,19 +129,13 @@ def _notes(job: Job) -> tuple[str, ...]:
 
 def _doubts(recording: Item, swept: Sequence[Subject]) -> tuple[str, ...]:
     traced = {gpu.model for gpu in recording.meta.devices if gpu.model}
-    others = {
-        each.device for each in swept if each.device and not any(_same(each.device, own) for own in traced)
-    }
+    others = other_models((each.device for each in swept), traced)
     doubts = []
-    if traced and others:
+    if others:
         doubts.append(
-            f"The job ran on {', '.join(sorted(traced))} and the sweeps on {', '.join(sorted(others))}. "
+            f"The job ran on {', '.join(sorted(traced))} and the sweeps on {', '.join(others)}. "
             "Caps do not carry over between models."
         )
     if len({each.workload for each in swept}) < len(swept):
         doubts.append("A workload was swept more than once, and only its last sweep was used.")
     return tuple(doubts)
-
-
-def _same(one: str, other: str) -> bool:
-    return one.lower() in other.lower() or other.lower() in one.lower()
