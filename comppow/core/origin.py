@@ -12,3 +12,8 @@ def weakest(origins: Iterable[Origin]) -> Origin:
     if "simulated" in found:
         return "simulated"
     return "estimated" if "estimated" in found else "measured"
+
+
+def modelled(origins: Iterable[Origin]) -> Origin:
+    """The origin of what a model gives from inputs of these origins. It is never `measured`."""
+    return weakest(["estimated", *origins])

@@ -120,3 +120,8 @@ def test_a_model_is_known_by_its_words_and_not_its_letters(store, cli, traced, s
     sweep = swept(store, "gemm:8x8x8", {2000: (1, 700), 1500: (1, 600)}, swept_on)
     job = saved(store, track(kernels=kernels(("gemm", 0, 1)), model=traced))
     assert ("do not carry over" in cli("predict", job.id, sweep).err) == warned
+
+
+def test_a_prediction_from_measured_sweeps_is_an_estimate(store, cli, sweeps):
+    result = cli("predict", saved(store, track(kernels=kernels(("nccl", 0, 1)))).id, *sweeps, "--json").json
+    assert (result["origin"], result["recommendations"][0]["origin"]) == ("estimated", "estimated")

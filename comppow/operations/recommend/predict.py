@@ -10,7 +10,7 @@ from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.gpu_model import other_models
-from comppow.core.origin import weakest
+from comppow.core.origin import modelled
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.recommendation import JobPrediction, Recommendations
 from comppow.core.setting import Setting
@@ -60,7 +60,7 @@ def predict_job(
     if setting and not predictions:
         raise InputError(f"No sweep reaches {setting}, so it cannot be predicted. Sweep that far first.")
     chosen = predictions[0] if setting else _best(predictions, goal)
-    origin = weakest(item.meta.origin for item in (recording, *sources))
+    origin = modelled(item.meta.origin for item in (recording, *sources))
     advice = Recommendation(
         workload=f"whole job ({recording.name or recording.id})",
         device=next((subject.device for subject in swept), None),
