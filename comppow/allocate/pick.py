@@ -1,7 +1,10 @@
-"""Each measured setting against the baseline, and the best of them for a goal."""
+"""The best setting within a budget: a bound must hold at the bad end of a setting's interval.
+
+`pick` chooses among measured settings for a whole `Goal`. `best_within` chooses among a model's predictions.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from comppow.core.goal import Goal
@@ -10,6 +13,8 @@ from comppow.core.sweep import Choice
 from comppow.models.binding import Fault, faults
 from comppow.models.pooling import Pool, half_widths
 
+LEAST_MODELLED_GAIN = 0.005
+"""A smaller predicted gain is within the error of the fits."""
 _ROUNDING = 1e-9
 
 
@@ -35,10 +40,36 @@ class Outcome:
 
     @property
     def allowed(self) -> bool:
+        """Whether it took effect, and keeps to every bound whatever the noise."""
         return self.fault is None and self.breach is None
 
 
+def within(worst: float, bound: float | None) -> bool:
+    """Whether the bad end of a time, slowdown or energy keeps to a bound. None is no bound."""
+    return bound is None or worst <= bound + _ROUNDING * abs(bound)
+
+
+def best_within(
+    gains: Sequence[float],
+    worst_costs: Sequence[float],
+    bound: float | None,
+    *,
+    least_gain: float = LEAST_MODELLED_GAIN,
+) -> int | None:
+    """The place of the greatest gain whose cost, such as a slowdown at its bad end, keeps to the bound.
+
+    Of equal gains the cheapest wins. None where no such gain reaches `least_gain`.
+    """
+    allowed = [
+        place
+        for place, (gain, cost) in enumerate(zip(gains, worst_costs, strict=True))
+        if gain >= least_gain and within(cost, bound)
+    ]
+    return max(allowed, key=lambda place: (gains[place], -worst_costs[place]), default=None)
+
+
 def outcomes(pool: Pool, goal: Goal) -> dict[Choice, Outcome]:
+    """Each measured choice against the baseline and the goal."""
     flaws = faults(pool)
     return {choice: _outcome(choice, flaws.get(choice), pool, goal) for choice in pool.measurements}
 
@@ -101,6 +132,4 @@ def _breach(time_s: float, gpu_j: float, choice: Choice, pool: Pool, goal: Goal)
         if name not in metrics:
             return f"without a reading of {name}"
         checks.append((f"over the limit on {name}", metrics[name], limit))
-    return next(
-        (text for text, value, most in checks if most is not None and value > most * (1 + _ROUNDING)), None
-    )
+    return next((text for text, value, most in checks if not within(value, most)), None)

@@ -125,3 +125,14 @@ def test_a_model_is_known_by_its_words_and_not_its_letters(store, cli, traced, s
 def test_a_prediction_from_measured_sweeps_is_an_estimate(store, cli, sweeps):
     result = cli("predict", saved(store, track(kernels=kernels(("nccl", 0, 1)))).id, *sweeps, "--json").json
     assert (result["origin"], result["recommendations"][0]["origin"]) == ("estimated", "estimated")
+
+
+def test_a_cap_that_unswept_kernels_could_take_over_the_budget_is_not_advised(predict):
+    rows = [("nccl", 0, 7), ("gemm", 7, 8), ("attention", 8, 10)]
+    # The attention kernels may slow with the clock: a fifth of the job, by a third.
+    advice = predict(rows)
+    assert (advice["change"], advice["outcome"]) == (False, "inconclusive")
+    assert "up to 7.4% more time" in advice["reason"]
+    assert "advise -- COMMAND" in advice["would_settle"]
+    assert predict(rows, "--max-slowdown", "8%")["setting"]["clock_mhz"] == 1500
+    assert not predict(rows, "--clock", "1500")["meets_goal"]

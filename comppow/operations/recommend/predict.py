@@ -1,11 +1,12 @@
 """Predicting what a setting does to a whole job."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
 from comppow.allocate.job_prediction import Job
+from comppow.allocate.pick import LEAST_MODELLED_GAIN, best_within, within
 from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
@@ -21,9 +22,9 @@ from comppow.store.results import put_result
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
 
-LEAST_SAVING_PCT = 0.5
-"""A smaller predicted saving is within the error of the fits."""
-
+_WOULD_SETTLE = (
+    "`comppow advise -- COMMAND` would settle it on the job itself, and so would sweeps of its other kernels."
+)
 _NO_CHANGE = JobPrediction(
     setting=Setting(),
     energy_saving_pct=0,
@@ -60,6 +61,7 @@ def predict_job(
     if setting and not predictions:
         raise InputError(f"No sweep reaches {setting}, so it cannot be predicted. Sweep that far first.")
     chosen = predictions[0] if setting else _best(predictions, goal)
+    hopeful = _hopeful(predictions, goal) if chosen is _NO_CHANGE else None
     origin = modelled(item.meta.origin for item in (recording, *sources))
     advice = Recommendation(
         workload=f"whole job ({recording.name or recording.id})",
@@ -68,11 +70,13 @@ def predict_job(
         basis="predicted",
         **msgspec.structs.asdict(chosen),
         points_measured=job.points_measured,
-        reason=_reason(chosen, predictions, goal),
+        reason=_doubted(hopeful, goal) if hopeful else _reason(chosen, predictions, goal),
         change=chosen is not _NO_CHANGE,
         meets_goal=_within(chosen, goal),
         notes=_notes(job),
     )
+    if hopeful:
+        advice = replace(advice, outcome="inconclusive", would_settle=_WOULD_SETTLE)
     devices = tuple(dict.fromkeys(gpu for source in sources for gpu in source.meta.devices))
     result = Recommendations(
         name=name,
@@ -91,27 +95,46 @@ def predict_job(
 
 
 def _within(prediction: JobPrediction, goal: Goal) -> bool:
-    return goal.max_slowdown is None or prediction.slowdown_pct <= 100 * goal.max_slowdown
+    return within(prediction.slowdown_interval_pct[1] / 100, goal.max_slowdown)
 
 
 def _best(predictions: Sequence[JobPrediction], goal: Goal) -> JobPrediction:
-    worthwhile = [
-        each for each in predictions if _within(each, goal) and each.energy_saving_pct >= LEAST_SAVING_PCT
-    ]
-    return max(worthwhile, key=lambda each: each.energy_saving_pct, default=_NO_CHANGE)
+    savings = [each.energy_saving_pct / 100 for each in predictions]
+    worst = [each.slowdown_interval_pct[1] / 100 for each in predictions]
+    place = best_within(savings, worst, goal.max_slowdown)
+    return _NO_CHANGE if place is None else predictions[place]
+
+
+def _hopeful(predictions: Sequence[JobPrediction], goal: Goal) -> JobPrediction | None:
+    """The setting that would be advised if the unswept kernels took it well."""
+    savings = [each.energy_saving_pct / 100 for each in predictions]
+    least = [each.slowdown_interval_pct[0] / 100 for each in predictions]
+    place = best_within(savings, least, goal.max_slowdown)
+    return None if place is None else predictions[place]
+
+
+def _doubted(hopeful: JobPrediction, goal: Goal) -> str:
+    return (
+        f"Inconclusive: {hopeful.setting} should save {hopeful.energy_saving_pct:.1f}% of the energy, but kernels "
+        f"that were not swept could make it up to {hopeful.slowdown_interval_pct[1]:.1f}% more time, "
+        f"which is beyond {goal.bounds}."
+    )
 
 
 def _reason(chosen: JobPrediction, predictions: Sequence[JobPrediction], goal: Goal) -> str:
     if chosen is not _NO_CHANGE:
-        over = "" if _within(chosen, goal) else f" That is beyond {goal.bounds}."
-        if not over and chosen.slowdown_interval_pct[1] > 100 * (goal.max_slowdown or math.inf):
+        over = ""
+        if not within(chosen.slowdown_pct / 100, goal.max_slowdown):
+            over = f" That is beyond {goal.bounds}."
+        elif not _within(chosen, goal):
             over = " Kernels that were not swept could take it past the budget."
         return (
             f"For the whole job, {chosen.setting} should save {chosen.energy_saving_pct:z.1f}% of the energy for "
             f"{chosen.slowdown_pct:z.1f}% more time.{over} `comppow advise -- COMMAND` tests caps on the job itself."
         )
-    reason = f"No swept setting should save the whole job {LEAST_SAVING_PCT:g}% of its energy within {goal.bounds}."
-    if savers := [each for each in predictions if each.energy_saving_pct >= LEAST_SAVING_PCT]:
+    reason = f"No swept setting should save the whole job {LEAST_MODELLED_GAIN:.1%} of its energy within {goal.bounds}."
+    savers = [each for each in predictions if each.energy_saving_pct >= 100 * LEAST_MODELLED_GAIN]
+    if savers:
         near = min(savers, key=lambda each: each.slowdown_pct)
         reason += f" Nearest is {near.setting}: {near.energy_saving_pct:.1f}% for {near.slowdown_pct:.1f}% more time."
     return reason
