@@ -27,9 +27,8 @@ def command(
     from comppow.operations.demo import run_demo
 
     with progress_bar() as progress:
-        document = run_demo(Store(store), progress)
-    emit(document, as_json)
-    sys.stdout.flush()
+        demo = run_demo(Store(store), progress)
+    emit(demo, as_json)
     if not no_serve:
         from comppow.web.server import serve
 

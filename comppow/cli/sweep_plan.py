@@ -5,11 +5,12 @@ from pathlib import Path
 
 from typer import Context, Exit
 
-from comppow.cli.output import emit, note, progress_bar
+from comppow.cli.output import emit, note, progress_bar, warn
 from comppow.cli.recovery import recovered
 from comppow.cluster.schedule.plan import read_plan
 from comppow.core.errors import InputError
 from comppow.operations.schedule.plans import run_plan
+from comppow.present.schedule import failure
 from comppow.store.store import Store
 
 _ALLOWED = ("workload", "device", "python", "name", "store", "as_json")
@@ -25,7 +26,7 @@ def sweep_plan(
     store: Path | None,
     as_json: bool,
 ) -> None:
-    """Exits with 1 if some tasks gave no result."""
+    """Run a plan once. Exit with 1 if some tasks gave no result."""
     for option in context.command.params:
         if option.name not in _ALLOWED and context.params[option.name or ""] not in (option.default, (), []):
             raise InputError(
@@ -37,11 +38,10 @@ def sweep_plan(
     plan = replace(plan, devices=device or plan.devices, python=python or plan.python, name=name or plan.name)
     ready = recovered(Store(store))
     with progress_bar() as progress:
-        document = run_plan(ready, plan, progress=progress).document()
-    for flag in document["flags"]:
-        note(f"Warning: {flag}")
-    for task in document["failed_tasks"]:
-        note(f"Task {task['task']} ({task['workload']}, {task['setting']}): {task['error']}")
-    emit(document, as_json)
-    if document["failed_tasks"]:
+        advice = run_plan(ready, plan, progress=progress)
+    warn(advice.flags or ())
+    for task in advice.failed_tasks or ():
+        note(failure(task))
+    emit(advice, as_json)
+    if advice.failed_tasks:
         raise Exit(1)

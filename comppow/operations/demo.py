@@ -2,13 +2,14 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.budget import BudgetPlan
+from comppow.core.results.demo import Demo
 from comppow.operations.budget.planning import plan_budget
 from comppow.operations.profiles import run_profile
 from comppow.operations.sweep.running import Method, sweep_workload
+from comppow.store.recommendations import read_recommendations
 from comppow.store.store import Store
 
 GEMM, ALL_GATHER = "gemm:8192x57344x8192", "all-gather:1.5GB"
@@ -18,7 +19,7 @@ LOW_INTENSITY_GEMMS = ("gemm:128x65536x16384", "gemm:512x65536x16384")
 BUDGET_W = 17_500
 
 
-def run_demo(store: Store, progress: Progress = quiet) -> dict[str, Any]:
+def run_demo(store: Store, progress: Progress = quiet) -> Demo:
     """Profile and sweep a GEMM, an all-gather and both together, and share a rack's budget between two."""
     for workload in LOW_INTENSITY_GEMMS:
         run_profile(store, workload, device="sim", duration_s=2, progress=progress)
@@ -31,16 +32,14 @@ def run_demo(store: Store, progress: Progress = quiet) -> dict[str, Any]:
         sweep_workload(store, workload, device="sim", name=f"demo-{name}-advice", progress=progress)
         for name, workload in WORKLOADS.items()
     ]
-    return {
-        "kind": "demo",
-        "origin": "simulated",
-        "store": str(store.path),
-        "profiles": [item.id for item in profiles],
-        "advice": [item.id for item in advice],
-        "budget": budget.id,
-        "kernels": [kernel for item in profiles for kernel in item.kernels],
-        "recommendations": [each for item in advice for each in item.details["recommendations"]],
-    }
+    return Demo(
+        store=str(store.path),
+        profiles=[profile.id for profile in profiles],
+        advice=[item.id for item in advice],
+        budget=budget.id,
+        kernels=[kernel for profile in profiles for kernel in profile.kernels],
+        recommendations=[each for item in advice for each in read_recommendations(store.get(item.id))],
+    )
 
 
 def _budget(store: Store, progress: Progress) -> BudgetPlan:

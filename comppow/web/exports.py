@@ -14,6 +14,7 @@ from comppow.core.goal import Goal
 from comppow.operations.browse.frontier import goal_of
 from comppow.operations.export.targets import TARGETS, Export, Options, export_item
 from comppow.store.item import Item
+from comppow.store.recommendations import sweep_of
 from comppow.web import blocks
 from comppow.web.page import Request
 
@@ -69,6 +70,6 @@ def _export(request: Request) -> Export:
     goal = None
     if "slowdown" in query:
         goal = goal_for(request, item)
-        item = request.store.get(item.details.get("sweep_id") or item.id)
+        item = sweep_of(request.store, item) or item
     options = Options(workload=query.get("workload"), goal=goal, vendor=query.get("vendor"))
     return export_item(request.store, item.id, query.get("to", ""), options)

@@ -9,9 +9,11 @@ from pathlib import Path
 from werkzeug.datastructures import FileStorage
 
 from comppow.core.errors import ComppowError, InputError
+from comppow.core.results.recording import RecordingSummary
 from comppow.operations.importing.files import import_files
 from comppow.operations.profiles import stitch_item
 from comppow.store.item import Item
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 
@@ -30,7 +32,8 @@ def receive(store: Store, files: Sequence[FileStorage]) -> Item:
             item = import_files(store, paths, name=paths[0].name)
         except ComppowError as error:
             raise InputError(re.sub(rf"{re.escape(folder)}/\d+/", "", str(error))) from error
-    if any(gpu["kernels"] and gpu["energy_j"] for gpu in item.details.get("gpus", ())):
+    gpus = get_result(item, RecordingSummary).gpus if item.kind == "recording" else []
+    if any(gpu.kernels and gpu.energy_j for gpu in gpus):
         with suppress(InputError):
             stitch_item(store, item.id, name=item.name)
     return item

@@ -60,6 +60,6 @@ def test_a_profiled_pair_exports_affinity_and_criticality(cli):
 
 def test_a_sweep_gives_hints_only_where_it_has_evidence(store):
     sweep = write_sweep(store, sweep_of(row(None, 1, 700, component_energy_j=STREAM)), Meta(kind="sweep"))
-    assert hints.document(sweep)["operations"][0]["affinity"]["component"] == "iod"
+    assert hints.hints_of(sweep).operations[0].affinity.component == "iod"
     with pytest.raises(ComppowError, match="no hint"):
-        hints.document(write_sweep(store, sweep_of(row(None, 1, 700)), Meta(kind="sweep")))
+        hints.hints_of(write_sweep(store, sweep_of(row(None, 1, 700)), Meta(kind="sweep")))

@@ -19,6 +19,7 @@ from comppow.core.text import counted
 from comppow.core.units import format_watts
 from comppow.formats.inputs.rack_file import JobEntry, RackFile, listed, read_rack_file
 from comppow.operations.budget.load import at_budget, rack_load
+from comppow.operations.recommend.from_sweep import sweep_behind
 from comppow.store.item import Item
 from comppow.store.results import get_result, put_result
 from comppow.store.store import Store
@@ -125,9 +126,7 @@ def _plan(sharing: Sharing, rack: Rack, budget_w: float, objective: Objective) -
 def _with_curves(store: Store, file: RackFile, sources: dict[str, Item], warnings: list[str]) -> Rack:
     @cache
     def swept(reference: str) -> _Swept:
-        item = store.get(reference, "sweep", "recommendation", "advice")
-        if item.kind != "sweep":
-            item = store.get(item.details.get("sweep_id") or item.id, "sweep")
+        item = sweep_behind(store, store.get(reference, "sweep", "recommendation", "advice").id)
         sources[item.id] = item
         sweep = read_sweep(item)
         found: _Workloads = defaultdict(lambda: defaultdict(list))

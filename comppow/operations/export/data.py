@@ -11,6 +11,7 @@ import msgspec
 from comppow.core.errors import InputError
 from comppow.store.draft import to_json
 from comppow.store.item import Item
+from comppow.store.recommendations import sweep_id_of
 
 Write = Callable[[TextIO], object]
 
@@ -32,7 +33,7 @@ def csv(item: Item, table: str | None) -> Write:
         (name for name in _MAIN_TABLES.get(item.kind, item.tables) if name in item.tables), None
     )
     if table is None:
-        sweep = item.details.get("sweep_id")
+        sweep = sweep_id_of(item)
         advice = (
             f"Its sweep has one: `comppow export {sweep} --to csv`."
             if sweep
@@ -46,7 +47,7 @@ def csv(item: Item, table: str | None) -> Write:
 
 
 def hints(item: Item) -> Write:
-    from comppow.export.hints import document
+    from comppow.export.hints import hints_of
 
-    text = msgspec.json.format(to_json(document(item))).decode()
+    text = msgspec.json.format(to_json(hints_of(item))).decode()
     return lambda file: file.write(text + "\n")

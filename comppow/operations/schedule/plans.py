@@ -17,6 +17,7 @@ from comppow.cluster.slurm.fan_out import FanOut
 from comppow.cluster.slurm.tasks import Workspace
 from comppow.core.errors import ComppowError, DeviceError
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.recommendation import Recommendations
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice, Point, Sweep
 from comppow.core.text import counted
@@ -24,10 +25,11 @@ from comppow.core.units import NS_PER_S
 from comppow.core.workload import Workload
 from comppow.devices.factory import Node, open_node
 from comppow.models.pooling import usable
-from comppow.operations.recommend.from_sweep import recommend_item
+from comppow.operations.recommend.from_sweep import recommend_sweep
 from comppow.operations.sweep.live import Method, measure_sweep
 from comppow.store.item import Item, Meta
 from comppow.store.ledger import Baseline, Ledger, Run
+from comppow.store.results import get_result
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep, write_sweep
 
@@ -46,7 +48,9 @@ class _RunMethod(Method):
     """A checkpoint is found by its method, so this keeps one night's readings out of the next night's sweep."""
 
 
-def run_plan(store: Store, plan: Plan, *, scheduled: bool = False, progress: Progress = quiet) -> Item:
+def run_plan(
+    store: Store, plan: Plan, *, scheduled: bool = False, progress: Progress = quiet
+) -> Recommendations:
     """Sweep a plan, and return the advice, which is partial if some of Slurm's tasks failed.
 
     A run that was interrupted goes on. So does one that failed in whole or part, unless `scheduled`.
@@ -59,15 +63,15 @@ def run_plan(store: Store, plan: Plan, *, scheduled: bool = False, progress: Pro
         run.attempts += 1
         ledger.save(run)
         try:
-            item = _advise(store, plan, ledger, runs, run, progress)
+            advice = _advise(store, plan, ledger, runs, run, progress)
         except Exception as error:
             run.status = "skipped" if isinstance(error, _BusyError) else "failed"
             run.error = str(error) if isinstance(error, ComppowError) else repr(error)
             _end(ledger, run)
             raise
-        run.status, run.item_id = "incomplete" if run.failed_tasks else "done", item.id
+        run.status, run.item_id = "incomplete" if run.failed_tasks else "done", advice.id
         _end(ledger, run)
-    return item
+    return advice
 
 
 def _goes_on(last: Run, scheduled: bool) -> bool:
@@ -82,7 +86,7 @@ def _end(ledger: Ledger, run: Run) -> None:
 
 def _advise(
     store: Store, plan: Plan, ledger: Ledger, earlier: list[Run], run: Run, progress: Progress
-) -> Item:
+) -> Recommendations:
     meta = Meta(kind="sweep", name=plan.name, labels={"plan_run": run.id})
     # A kill can fall between storing an item and noting it.
     whole = (
@@ -97,15 +101,16 @@ def _advise(
     sweep = read_sweep(stored)
     run.sweep_id, run.gpus, run.baselines = stored.id, list(sweep.gpus), _baselines(sweep)
     drifted = [steps[-1].flag for steps in trends([*earlier, run]).values() if steps[-1].run is run]
-    details = {
-        "plan": plan.name,
-        "failed_tasks": run.failed_tasks,
-        "flags": [*run.notes, *filter(None, drifted)],
-    }
-    advice = (each for each in store.items("recommendation") if each.meta.sources == (stored.id,))
-    return next((each for each in advice if "plan" in each.details), None) or recommend_item(
-        store, stored.id, plan.goal, name=plan.name, details=details
+    for advice in store.items("recommendation"):
+        if advice.meta.sources == (stored.id,) and (found := get_result(advice, Recommendations)).plan:
+            return found
+    about = Recommendations(
+        name=plan.name,
+        plan=plan.name,
+        failed_tasks=tuple(run.failed_tasks),
+        flags=(*run.notes, *filter(None, drifted)),
     )
+    return recommend_sweep(store, stored.id, plan.goal, about=about)
 
 
 def _here(store: Store, plan: Plan, run: Run, meta: Meta, progress: Progress) -> Item:

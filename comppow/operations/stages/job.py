@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from comppow.collect.stage_clocks import POLL_S, StageClocks
 from comppow.core.errors import InputError
 from comppow.core.results.stages import StagePlan
+from comppow.core.results.steering import StageClockRun
 from comppow.devices.factory import Node, open_node
 from comppow.operations.record.job import Outcome
 from comppow.operations.record.steering import steer, steered
@@ -35,12 +36,9 @@ def run_with_stage_clocks(
         clocks.lane.close(node.clock.now_ns())
         run.own_marks = clocks.lane.marks()
         delay_s = clocks.delay_s / clocks.writes if clocks.writes else None
-        run.details["stage_clocks"] = {
-            "id": item.id,
-            "marks": clocks.marks_seen,
-            "writes": clocks.writes,
-            "delay_s": delay_s,
-        }
+        run.details["stage_clocks"] = StageClockRun(
+            id=item.id, marks=clocks.marks_seen, writes=clocks.writes, delay_s=delay_s
+        )
         if not clocks.marks_seen and plan.switching:
             regions = list(dict.fromkeys(switch.region for switch in plan.switches))
             run.warnings.append(
