@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from comppow.core.setting import Setting
 from tests.rigs.importing import warned
@@ -277,3 +279,35 @@ def test_a_row_of_totals_is_told_by_a_column_that_is_not_otherwise_read(files):
         ["date,clock_mhz,time_s,energy_j", "Monday,1400,2,600", "Monday,1000,3,450", "Total,2400,5,1050"]
     )
     assert points(reading) == [("log", 1400, 2, 600), ("log", 1000, 3, 450)]
+
+
+@pytest.mark.parametrize(
+    ("titles", "fast", "slow"),
+    [
+        # The slow run takes 1.5 times as long for each token, and was stopped after 800 of them.
+        ("TimeTaken(s),TotalEnergy(J),TotalTokens,EnergyPerToken", "2,600,1000,0.6", "2.4,360,800,0.45"),
+        ("time_s,energy_per_token_j,tokens", "2,0.6,1000", "2.4,0.45,800"),
+        ("runtime_s,avg_power_w,steps,tokens", "2,300,50,1000", "2.4,150,50,800"),
+        ("time_s,energy_j,tokens_per_s", "2,600,500", "2.4,360,333.333333"),
+        ("time_s,energy_j,steps", "2,600,1000", "2.4,360,800"),
+        # A time that is already for one step is not divided again.
+        ("step_time_s,avg_power_w,steps", "2,300,100", "3,150,40"),
+        ("time_s,energy_j,iterations", "2,600,30", "3,450,20"),
+    ],
+)
+def test_runs_of_unequal_work_are_compared_per_unit_of_it(files, titles, fast, slow):
+    reading = files.read([f"workload,PowerCap(W),{titles}", f"a,300,{fast}", f"a,150,{slow}"])
+    assert points(reading) == [("a", 300, 2, 600), ("a", 150, 3, 450)]
+
+
+@given(st.lists(st.integers(500, 2000), min_size=3, max_size=3))
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_the_amount_of_work_never_moves_a_slowdown(files, tokens):
+    per_token_s = {400: 0.010, 300: 0.011, 200: 0.015}
+    rows = [
+        f"{cap},{count * each},{count * each * cap},{count}"
+        for (cap, each), count in zip(per_token_s.items(), tokens, strict=True)
+    ]
+    found = files.read(["power_cap_w,duration_s,energy_j,tokens", *rows]).content.points
+    times = [point.measurement.time_s for point in found]
+    assert [each / times[0] for each in times] == pytest.approx([1, 1.1, 1.5])

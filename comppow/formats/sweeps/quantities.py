@@ -1,5 +1,6 @@
 """A sweep's numbers in seconds, joules, watts and MHz, where the table may not state its units."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -16,6 +17,9 @@ from comppow.formats.tables.times import clock_lengths, unit_needed
 
 _PLAUSIBLE_W = (2.0, 10_000.0)
 _LEAST_SPREAD = 0.02
+"""Of the work in runs of one length, below which a rounded throughput could explain it."""
+_LEAST_RANGE = 0.04
+"""The same between the least and the most work, where lengths differ too."""
 _UNIT_NAMES = {"time": ("seconds", "milliseconds"), "energy": ("joules", "millijoules")}
 
 
@@ -25,10 +29,14 @@ def read_quantities(
     """Values by role, with those of further GPUs `summed` in. Mean power stands for a missing energy."""
     values = {role: in_base_unit(rows[column], role) for role, column in columns.items() if role != "gpu"}
     if "time" in values:
+        if (
+            "work" in columns
+            and "energy" in columns
+            and (per_unit(columns["energy"]) or "?") in columns["work"].key
+        ):
+            values["energy"] = values["energy"] * values["work"]
         _settle_units(rows, columns, values)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            if "work" in values:
-                values.setdefault("throughput", values.pop("work") / values["time"])
             if "pace" in values:
                 values.setdefault("throughput", 1 / values.pop("pace"))
     else:
@@ -50,29 +58,51 @@ def read_quantities(
     return values
 
 
-def equalise_work(values: dict[str, Floats], workloads: Sequence[str], notes: Notes) -> None:
-    """Runs that all last as long do less work at a low setting, which would pass for a free saving."""
-    rate = values.pop("throughput", None)
-    if rate is None:
+def equalise_work(
+    values: dict[str, Floats], workloads: Sequence[str], time: Column | None, notes: Notes
+) -> None:
+    """Scale each workload's runs to the same work. A run that did less would pass for a free saving."""
+    count, rate = values.pop("work", None), values.pop("throughput", None)
+    if count is not None:
+        work = count
+    elif rate is not None:
+        work = rate * values["time"]
+    else:
         return
-    work = np.where((rate > 0) & np.isfinite(rate), rate, np.nan) * values["time"]
+    work = np.where((work > 0) & np.isfinite(work), work, np.nan)
     logs = pd.DataFrame({"time": np.log(values["time"]), "work": np.log(work)}).groupby(pd.Series(workloads))
-    spread = logs.transform("std")
-    timed = (spread["work"] > np.maximum(2 * spread["time"], _LEAST_SPREAD)).to_numpy()
-    if np.isnan(work[timed]).any():
-        raise notes.error(
-            "its runs last alike but differ in throughput, and some give none. Remove those rows."
-        )
-    if timed.any():
-        scale = np.where(timed, np.exp(logs["work"].transform("max")) / work, 1.0)
+    most = logs["work"].transform("max").to_numpy()
+    extent = most - logs["work"].transform("min").to_numpy()
+    if count is not None:
+        unequal = extent > 0
+    else:
+        spread = logs.transform("std")
+        unequal = (spread["work"] > np.maximum(2 * spread["time"], _LEAST_SPREAD)).to_numpy()
+        if time and is_total(time):
+            unequal = unequal | (extent > _LEAST_RANGE)
+    if np.isnan(work[unequal]).any():
+        raise notes.error("its runs differ in how much work they did, and some give none. Remove those rows.")
+    if unequal.any():
+        scale = np.where(unequal, np.exp(most) / work, 1.0)
         for role in [role for role in values if role.endswith(("time", "energy"))]:
             values[role] = values[role] * scale
-        notes.warn(
-            "its runs last alike but differ in throughput, so time and energy were scaled to equal work."
-        )
+        notes.warn("its runs differ in how much work they did, so time and energy were scaled to equal work.")
+
+
+def per_unit(column: Column) -> str | None:
+    """The start of the unit that a column's figures are for: `ite`, for `time_per_iteration`."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", column.title)
+    match = re.search(r"(?<![a-z])per[\W_]*([a-z]{1,4})|/(tok|iter|step)", spaced.lower())
+    return match and (match[1] or match[2])[:3]
+
+
+def is_total(time: Column) -> bool:
+    """Whether a time's title leaves it to be that of a whole run, and not of one step or request."""
+    return not per_unit(time) and not re.search("step|iter|batch|kernel|latency", time.key)
 
 
 def in_base_unit(cells: Cells, role: str) -> Floats:
+    """A column's numbers in the base unit of its role."""
     if role == "time" and (lengths := clock_lengths(cells)) is not None:
         return lengths
     units = SECONDS if role == "pace" else ROLES.get(role, {})
@@ -119,5 +149,5 @@ def _settle_units(rows: Rows, columns: Mapping[str, Column], values: dict[str, F
 
 
 def could_be(mean_w: float, stated_w: float) -> bool:
-    """Either may be NaN, which rules nothing out."""
+    """Whether a mean power is a GPU's, and near the stated one. Either may be NaN, which rules nothing out."""
     return not (mean_w < _PLAUSIBLE_W[0] or mean_w > _PLAUSIBLE_W[1] or abs(np.log10(mean_w / stated_w)) > 1)

@@ -62,7 +62,7 @@ def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
     devices = [name for name in dict.fromkeys(gpus) if name]
     apart = codes * len(set(gpus)) + pd.factorize(pd.Series(gpus))[0]
     names = workload_names(rows, named, others, apart)
-    equalise_work(values, names, notes)
+    equalise_work(values, names, columns.get("time"), notes)
     plain = {role: each.tolist() for role, each in values.items()}
     points = tuple(
         Point(
