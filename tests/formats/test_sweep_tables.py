@@ -311,3 +311,22 @@ def test_the_amount_of_work_never_moves_a_slowdown(files, tokens):
     found = files.read(["power_cap_w,duration_s,energy_j,tokens", *rows]).content.points
     times = [point.measurement.time_s for point in found]
     assert [each / times[0] for each in times] == pytest.approx([1, 1.1, 1.5])
+
+
+@pytest.mark.parametrize(
+    "word", ["stock", "Stock", "no cap", "uncapped", "off", "unlimited", "default (1410)"]
+)
+def test_the_usual_words_for_no_cap_are_the_default(files, word):
+    reading = files.read([TIDY[0], f"a,{word},100,55000", "a,1300,105,47000", "a,1200,107,44500"])
+    assert (reading.content.points[0].setting, warned(reading)) == (Setting(), "")
+
+
+@pytest.mark.parametrize("lost", ["a,as shipped,100,55000", "a,default,100,n/a", "a,1410,,55000"])
+def test_a_baseline_that_may_have_been_dropped_is_said(files, lost):
+    rest = ["a,1300,105,47000", "a,1200,107,44500"]
+    assert "line 2 may be the baseline" in warned(files.read([TIDY[0], lost, *rest]))
+    assert "baseline" not in warned(files.read([TIDY[0], lost, "a,default,99,56000", *rest]))
+
+
+def test_a_lower_cap_that_failed_is_no_lost_baseline(files):
+    assert "baseline" not in warned(files.read([*TIDY, "a,600,,"]))

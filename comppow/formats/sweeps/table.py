@@ -1,7 +1,7 @@
 """Reading a sweep table into points."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -19,15 +19,19 @@ from comppow.formats.reading import Reading
 from comppow.formats.sweeps.columns import KNOBS, fitting_columns, other_gpus
 from comppow.formats.sweeps.extents import of_one_extent
 from comppow.formats.sweeps.quantities import equalise_work, read_quantities
-from comppow.formats.sweeps.workloads import candidates, workload_names
-from comppow.formats.tables.columns import Column, listing
+from comppow.formats.sweeps.workloads import NAMES, candidates, workload_names
+from comppow.formats.tables.columns import Column, listing, matching
 from comppow.formats.tables.numbers import MISSING, Floats
 from comppow.formats.tables.table import Mask, Rows, Table
 
 MAX_POINTS = 2_000_000
 _MAX_REPEAT_SPREAD = 1.3
 
-_DEFAULT = r"|default|auto|none|unlocked|uncapped|baseline|0|0[.,]0+|-1"
+_DEFAULT = (
+    r"|0|0[.,]0+|-1|(default|auto|none|off|stock|base(line)?|factory|original|normal|vanilla"
+    r"|un(locked|capped|limited|set)|no[ _-]?(cap|limit|lock))( ?\(.*\))?"
+)
+"""What tables write for a knob that was left alone."""
 _NEEDS = (
     (("time", "throughput"), "time", "time_s"),
     (("energy", "power"), "energy or mean power", "energy_j"),
@@ -36,6 +40,7 @@ _NEEDS = (
 
 
 def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
+    """A point for each row that has a setting, a time and an energy."""
     notes = table.notes
     columns = of_one_extent(table, fitting_columns(table, hints))
     in_names = None if columns.keys() & set(KNOBS) else named_setting(table)
@@ -51,9 +56,11 @@ def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
     if in_names:
         columns[in_names.role] = in_names.split(rows)
     values = read_quantities(rows, columns, summed)
-    kept = np.flatnonzero(_sound(rows, columns, values))
+    sound = _sound(rows, columns, values)
+    kept = np.flatnonzero(sound)
     if not len(kept):
         raise notes.error(f"no row has a setting, a time and an energy.{notes.losses_told}")
+    _warn_of_lost_baseline(rows, columns, values, sound, named or matching(others, (NAMES,)))
     rows, values = rows.take(kept), {role: each[kept] for role, each in values.items()}
     codes, settings = _settings(values)
     gpus = (
@@ -123,6 +130,30 @@ def _sound(rows: Rows, columns: Mapping[str, Column], values: Mapping[str, Float
             f"rows with no setting, from line {rows.lines[unset.argmax()]} on, stand for the default."
         )
     return sound
+
+
+def _warn_of_lost_baseline(
+    rows: Rows,
+    columns: Mapping[str, Column],
+    values: Mapping[str, Floats],
+    sound: Mask,
+    names: Sequence[Column],
+) -> None:
+    """Warn where a dropped row may have a higher setting than all that are left of its workload."""
+    if sound.all():
+        return
+    workloads = pd.Series(rows[names[0]].labels().codes if names else np.zeros(len(rows)))
+    lost = np.zeros(len(rows), bool)
+    for role in (role for role in KNOBS if role in columns):
+        level = np.where(values[role] > 0, values[role], np.inf)
+        highest_left = pd.Series(np.where(sound, level, np.nan)).groupby(workloads).transform("max")
+        lost |= ~sound & (level > highest_left.to_numpy())
+    if lost.any():
+        rows.notes.warn(
+            f"the row dropped at line {rows.lines[lost.argmax()]} may be the baseline. Without it, percentages are "
+            "against the highest setting left, and slowdowns may be too small. Mend the row; "
+            "its setting may be `default`."
+        )
 
 
 def _settings(values: Mapping[str, Floats]) -> tuple[np.ndarray, list[Setting]]:

@@ -14,7 +14,7 @@ from comppow.formats.tables.layout import is_value
 from comppow.formats.tables.table import Rows, Table
 
 _MAX_CANDIDATES = 40
-_NAMES = (
+NAMES = (
     "(workload|application|app|benchmark|bench|kernel|model|network|dataset|op|operator|job|task|program)_(name)?"
     "|window_name|name|instruction|phase|optimizer|precision|(gemm)?_dtype"
 )
@@ -31,7 +31,7 @@ _BOOKKEEPING = re.compile(
 def candidates(table: Table, taken: set[int]) -> list[Column]:
     """The columns that may say what ran: those with a known name, and any others of text or whole numbers."""
     free = [column for column in table.columns if column.index not in taken]
-    known = matching(free, (_NAMES, _PARAMETERS))
+    known = matching(free, (NAMES, _PARAMETERS))
     others = [
         column
         for column in free
@@ -79,7 +79,7 @@ def _respelled(rows: Rows, names: list[str], settings: Codes) -> list[str]:
 def _telling(rows: Rows, columns: Sequence[Column], settings: Codes) -> list[Column]:
     codes = {column: pd.factorize(rows[column].labels().codes)[0] for column in columns}
     tidy = matching(columns, ("workload_(name)?",))
-    chosen = tidy[:1] or matching(columns, (_NAMES,))
+    chosen = tidy[:1] or matching(columns, (NAMES,))
     if not tidy:
         chosen += [column for column in matching(columns, (_PARAMETERS,)) if codes[column].max() > 0]
     groups = np.zeros(len(rows), np.intp)
@@ -95,7 +95,7 @@ def _telling(rows: Rows, columns: Sequence[Column], settings: Codes) -> list[Col
         if (whole or finer_points >= 1.3 * points) and finer_each >= 2:
             chosen.append(column)
             groups = finer
-            if not matching([column], (_NAMES, _PARAMETERS)):
+            if not matching([column], (NAMES, _PARAMETERS)):
                 rows.notes.warn(
                     f"rows that differ in {quoted(column.title)} were taken as different workloads. "
                     "--map workload=COLUMN, once for each column that counts, overrides that."
@@ -109,7 +109,7 @@ def _paired(first: Codes, second: Codes) -> Codes:
 
 def _labels(rows: Rows, column: Column, *, alone: bool) -> list[str]:
     labels = rows[column].labels()
-    is_name = bool(matching([column], (_NAMES,)))
+    is_name = bool(matching([column], (NAMES,)))
     names = [
         f"{column.key}{re.sub(r'[.,]0+$', '', label)}"
         if is_value(label) and not (is_name and (alone or re.search("[A-Za-z]", label)))
