@@ -330,3 +330,25 @@ def test_a_baseline_that_may_have_been_dropped_is_said(files, lost):
 
 def test_a_lower_cap_that_failed_is_no_lost_baseline(files):
     assert "baseline" not in warned(files.read([*TIDY, "a,600,,"]))
+
+
+def test_a_folder_with_a_file_for_each_run_is_a_sweep(files, cli):
+    for clock, time_s, energy_j in ((1400, 20.0, 5000), (1100, 20.2, 4000), (900, 23, 3900)):
+        files.write(f'{{"energy": {energy_j}, "time": {time_s}}}', f"runs/gpt2_freq{clock}_pl300.json")
+    (advice,) = cli("advise", files.folder / "runs", "--json").json["recommendations"]
+    assert (advice["workload"], advice["setting"]["clock_mhz"]) == ("gpt2", 1100)
+    assert advice["energy_saving_pct"] == pytest.approx(20)
+
+
+def test_runs_whose_files_hold_their_settings_are_one_workload(files, cli):
+    for number, (cap, energy_j) in enumerate(((300, 5000), (250, 4500))):
+        files.write(
+            f'{{"power_limit": {cap}, "energy_j": {energy_j}, "time_s": 20}}', f"runs/result_{number}.json"
+        )
+    (advice,) = cli("advise", files.folder / "runs", "--json").json["recommendations"]
+    assert (advice["setting"]["power_cap_w"], advice["energy_saving_pct"]) == (250, pytest.approx(10))
+
+
+def test_a_run_whose_setting_is_bare_numbers_is_refused_and_is_no_recording(files):
+    path = files.write('{"energy": 3600.0, "time": 20.1}', "energy-time-1100-200.json")
+    assert "1100MHz" in files.refusal(path)

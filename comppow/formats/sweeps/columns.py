@@ -135,7 +135,7 @@ def is_sweep(table: Table, hints: Hints) -> bool:
     knob = next((found[role] for role in KNOBS if role in found), None)
     workload = hints.find(table, "workload", *_WORKLOAD)
     stamped = bool(table.find("time_stamp|ts|date_time"))
-    if hints.columns(table, "workload"):
+    if hints.columns(table, "workload") or (not stamped and _is_one_run(table, found)):
         return True
     if knob and "time" in found and not workload and not stamped and _is_timeline(table, found["time"], knob):
         return False
@@ -171,6 +171,18 @@ def is_sweep(table: Table, hints: Hints) -> bool:
         return False
     settings = [_first(table, found[role])[known] for role in KNOBS if role in found]
     return _are_lengths(times[known], settings, named=workload is not None)
+
+
+def _is_one_run(table: Table, found: Mapping[str, Column]) -> bool:
+    """A lone row with a length and an energy, as scripts write at the end of each run."""
+    if (
+        len(table.sample) != 1
+        or not {"time", "energy"} <= found.keys()
+        or table.find("(start|begin)_(time)?")
+    ):
+        return False
+    times = _first(table, found["time"])
+    return bool(times[0] > 0) and not epoch_unit(times)
 
 
 def _is_timeline(table: Table, time: Column, knob: Column) -> bool:

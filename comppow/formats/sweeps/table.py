@@ -13,8 +13,9 @@ from comppow.core.origin import Origin, weakest
 from comppow.core.setting import Setting
 from comppow.core.sweep import Point, Sweep
 from comppow.formats.gpu_names import gpu_id
-from comppow.formats.guessing.named_settings import named_setting
+from comppow.formats.guessing.named_settings import named_setting, split_name
 from comppow.formats.hints import PARTS, Hints
+from comppow.formats.notes import Notes
 from comppow.formats.reading import Reading
 from comppow.formats.sweeps.columns import KNOBS, fitting_columns, other_gpus
 from comppow.formats.sweeps.extents import of_one_extent
@@ -43,8 +44,12 @@ def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
     """A point for each row that has a setting, a time and an energy."""
     notes = table.notes
     columns = of_one_extent(table, fitting_columns(table, hints))
-    in_names = None if columns.keys() & set(KNOBS) else named_setting(table)
-    _require(table, {*columns, *([in_names.role] if in_names else [])})
+    in_names, in_file_name = None, {}
+    if not columns.keys() & set(KNOBS):
+        in_names = named_setting(table)
+        if len(table.sample) == 1:
+            in_file_name = _setting_of_run(notes)
+    _require(table, {*columns, *in_file_name, *([in_names.role] if in_names else [])})
     summed = other_gpus(table, columns, hints)
     # A count of work may also be what tells workloads apart.
     measures = [*(column for role, column in columns.items() if role != "work"), *chain(*summed.values())]
@@ -56,6 +61,7 @@ def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
     if in_names:
         columns[in_names.role] = in_names.split(rows)
     values = read_quantities(rows, columns, summed)
+    values |= {role: np.full(len(rows), level) for role, level in in_file_name.items()}
     sound = _sound(rows, columns, values)
     kept = np.flatnonzero(sound)
     if not len(kept):
@@ -88,11 +94,23 @@ def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
             "rows of one workload and setting differ widely in time, yet were taken as repeats. "
             "If a column tells them apart, give --map workload=COLUMN for each column that does."
         )
-    if len(settings) == 1:
+    if len(settings) == 1 and len(rows) > 1:
         notes.warn("all its rows have one setting, so there is nothing to choose between.")
     described = tuple(Gpu(id=name, model=None if name.isdigit() else name) for name in devices)
     sweep = Sweep(points=points, gpus=described, origin=_origin(rows, origin), warnings=notes.warnings)
     return Reading(notes.path, "sweep table", sweep, notes.dropped)
+
+
+def _setting_of_run(notes: Notes) -> dict[str, float]:
+    """The setting in the name of a file that holds one run."""
+    setting, _ = split_name(notes.path.name)
+    if not setting:
+        raise notes.unknown_kind(
+            "it holds one run's time and energy, and nothing says under which setting. Add a field such as "
+            "clock_mhz or power_cap_w (or name one, as in --map clock_mhz=COLUMN), or put the setting with its "
+            "unit in each file's name, as in train_1100MHz_200W.json."
+        )
+    return setting
 
 
 def _require(table: Table, found: set[str]) -> None:
@@ -116,6 +134,8 @@ def _sound(rows: Rows, columns: Mapping[str, Column], values: Mapping[str, Float
         )
         sound &= values[role] > 0
     knobs = [role for role in KNOBS if role in columns]
+    if not knobs:
+        return sound
     any_set = np.any([values[role] > 0 for role in knobs], axis=0)
     for role in knobs:
         cells, usable = rows[columns[role]], values[role] > 0

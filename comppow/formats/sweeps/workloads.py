@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from comppow.formats.gpu_names import Codes
+from comppow.formats.guessing.named_settings import split_name
 from comppow.formats.notes import quoted
 from comppow.formats.tables.columns import Column, matching
 from comppow.formats.tables.layout import is_value
@@ -53,10 +54,18 @@ def workload_names(
     columns = list(named) or _telling(rows, others, settings)
     parts = [_labels(rows, column, alone=len(columns) == 1) for column in columns]
     if not any(map(any, parts)):
-        return [rows.notes.path.name.split(".")[0] or "workload"] * len(rows)
+        return [_named_by_file(rows)] * len(rows)
     return _respelled(
         rows, ["-".join(filter(None, each)) or "unnamed" for each in zip(*parts, strict=True)], settings
     )
+
+
+def _named_by_file(rows: Rows) -> str:
+    """A file that holds one run is named without its setting and its number, so that its fellows join it."""
+    name = rows.notes.path.name.split(".")[0]
+    if len(rows) == 1:
+        name = re.sub(r"(^|[-_ ])\d+(?=$|[-_ ])", "", split_name(name)[1]).strip("-_ ")
+    return name or "workload"
 
 
 def _respelled(rows: Rows, names: list[str], settings: Codes) -> list[str]:
