@@ -32,4 +32,4 @@ def holes(time_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
 def _usual(waits: NDArray[np.int64]) -> NDArray[np.int64]:
     """The upper quartile of each row, whose zeros stand for steps beyond the log's ends."""
     counts = np.count_nonzero(waits, axis=1)
-    return np.sort(waits, axis=1)[np.arange(len(waits)), -1 - (counts + 2) // 4]
+    return np.asarray(np.sort(waits, axis=1)[np.arange(len(waits)), -1 - (counts + 2) // 4], np.int64)

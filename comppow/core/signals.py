@@ -36,6 +36,8 @@ LIMITED = "limited_s"
 """Time that the firmware reports as spent at the power limit."""
 THERMAL_LIMITED = "thermal_limited_s"
 """Time that the firmware reports as spent slowed down by heat."""
+UNMEASURED = "unmeasured_s"
+"""Time that a source of separate windows or runs did not measure. Energy counters stand still across it."""
 MEMORY_BYTES = "memory_bytes"
 LINK_BYTES = "link_bytes"
 
@@ -75,4 +77,4 @@ def components_in(signals: Iterable[str]) -> tuple[str, ...]:
 
 def is_counter(signal: str) -> bool:
     """Whether a signal only rises, so that it is read by its differences."""
-    return signal.endswith("_j") or signal in (LIMITED, THERMAL_LIMITED, MEMORY_BYTES, LINK_BYTES)
+    return signal.endswith("_j") or signal in (LIMITED, THERMAL_LIMITED, UNMEASURED, MEMORY_BYTES, LINK_BYTES)
