@@ -1,6 +1,5 @@
 """TOML files that people write by hand."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from comppow.core.encoding import encoding_of
 from comppow.core.errors import InputError
 from comppow.core.units import parse_mhz, parse_watts
 
@@ -45,6 +45,7 @@ def read_toml(path: Path, shape: type[T]) -> T:
 
 
 def read_text(path: Path) -> str:
+    """A small file's text, in whichever encoding and with whichever line ends it was saved."""
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -52,14 +53,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB for a TOML file.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
+    encoding = encoding_of(data)
+    if not encoding or "\0" in (text := data.decode(encoding)):
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _with_units(value: Any, place: str, parse: Callable[[str], float] | None = None) -> Any:

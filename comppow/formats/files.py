@@ -1,44 +1,49 @@
-"""Opening users' files, plain or gzipped, within stated limits."""
+"""Opening users' files, plain or compressed, within stated limits."""
 
-import gzip
 import io
 import stat
 import tarfile
-import zlib
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from comppow.core.errors import InputError
-from comppow.formats.archives import TAR_MAGIC, TAR_MAGIC_AT, OnlyFile
+from comppow.formats import workbooks
+from comppow.formats.archives import DAMAGE, TAR_MAGIC, TAR_MAGIC_AT, ZIP, OnlyFile, Packing, packing_of
 
 GIB = 1024**3
 MAX_BYTES = 16 * GIB
-"""The most that one file may hold, after unzipping."""
+"""The most that one file may hold, after unpacking."""
 MAX_EXPANSION = 300
 """Logs and traces shrink up to about 100-fold; a run of one byte shrinks 1,000-fold."""
 FREE_EXPANSION_BYTES = 64 * 1024**2
-"""Up to this size a gzip may expand by any factor."""
+"""Up to this size a compressed file may expand by any factor."""
 HEAD_BYTES = 64 * 1024
 
-_GZIP = b"\x1f\x8b"
 _CHUNK_BYTES = 1024**2
+_FIRST_PIECE_BYTES = 512 * 1024
 _SUSPECT_EXPANSION = 100
 
 
 class CutShortError(InputError):
-    """A gzip ends early. What was read before this error is sound."""
+    """A compressed file ends early. What was read before this error is sound."""
+
+    def __init__(self, path: Path, packing: str) -> None:
+        super().__init__(f"{path}: the {packing} ends early. Copy it again.")
+        self.packing = packing
 
 
 class _Limited(io.RawIOBase):
-    """Counts what is read, and turns a damaged or endless gzip into an `InputError`."""
+    """Unpacks and counts what is read, and turns a damaged or endless file into an `InputError`."""
 
-    def __init__(self, path: Path, packed: io.BufferedReader, *, measured: bool = False) -> None:
+    def __init__(self, path: Path, packed: IO[bytes], packing: Packing, *, measured: bool = False) -> None:
         self._measured = measured
         self._path = path
         self._packed = packed
-        self._unpacked = gzip.GzipFile(fileobj=packed)
+        self._packing = packing
+        self._unpacked = packing.open(packed)
         self._count = 0
 
     def readable(self) -> bool:
@@ -48,55 +53,91 @@ class _Limited(io.RawIOBase):
         try:
             data = self._unpacked.read1(min(len(buffer), _CHUNK_BYTES))
         except EOFError as error:
-            raise CutShortError(f"{self._path} is a gzip that ends early. Copy it again.") from error
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise InputError(f"{self._path} is a damaged gzip ({error}). Copy it again.") from error
-        self._count += len(data)
-        _check_size(self._path, self._count)
-        if self._count > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * self._packed.tell()):
+            raise CutShortError(self._path, self._packing.name) from error
+        except DAMAGE as error:
             raise InputError(
-                f"{self._path} expands more than {MAX_EXPANSION}-fold, which is over the limit for a gzip. "
-                "If it really is a log, unzip it first."
-            )
+                f"{self._path} is a damaged {self._packing.name} ({error}). Copy it again."
+            ) from error
+        self._count += len(data)
+        _check_expansion(self._path, self._count, self._packed.tell())
         if not self._measured and self._count > max(_CHUNK_BYTES, _SUSPECT_EXPANSION * self._packed.tell()):
             self._measure()
         buffer[: len(data)] = data
         return len(data)
 
     def _measure(self) -> None:
-        """Unzip to the end and keep nothing, which finds a file over the limits long before a parser would."""
+        """Unpack to the end and keep nothing, which finds a file over the limits long before a parser would."""
         self._measured = True
         scratch = bytearray(_CHUNK_BYTES)
         with self._path.open("rb") as file, suppress(CutShortError):
-            ahead = _Limited(self._path, file, measured=True)
+            ahead = _Limited(self._path, file, self._packing, measured=True)
             while ahead.readinto(scratch):
                 pass
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """A stream of a file's content, unzipped where its first bytes say so. Only plain files can seek."""
+def open_bytes(path: Path) -> Iterator["io.BufferedReader[Any]"]:
+    """A stream of a file's content: unpacked where its first bytes say so, and CSV for a workbook.
+
+    Only plain files can seek.
+    """
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{path} is not a regular file. Save the log to a file, and import that.")
         _check_size(path, status.st_size)
         with path.open("rb") as file:
-            if file.peek(2)[:2] == _GZIP:
-                stream = io.BufferedReader(_Limited(path, file), _CHUNK_BYTES)
+            packing = packing_of(file.peek())
+            if not packing:
+                yield file
+            elif is_workbook(path):
+                yield io.BufferedReader(workbooks.SheetAsCsv(path))
+            else:
+                stream = io.BufferedReader(_Limited(path, file, packing), _CHUNK_BYTES)
                 archived = stream.peek().startswith(TAR_MAGIC, TAR_MAGIC_AT)
                 yield io.BufferedReader(OnlyFile(path, stream), _CHUNK_BYTES) if archived else stream
-            else:
-                yield file
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except tarfile.TarError as error:
-        raise InputError(f"{path} is a damaged archive ({error}). Copy it again.") from error
+    except (tarfile.TarError, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is a damaged archive or workbook ({error}). Copy it again.") from error
 
 
-def is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == _GZIP
+def is_packed(path: Path) -> bool:
+    """Whether `open_bytes` gives something other than the file's own bytes."""
+    return _packing(path) is not None
+
+
+def is_workbook(path: Path) -> bool:
+    """Whether this is an `.xlsx` file. One that expands past the limits is refused."""
+    if _packing(path) is not ZIP:
+        return False
+    with zipfile.ZipFile(path) as archive:
+        if not workbooks.is_workbook(archive):
+            return False
+        _check_expansion(path, sum(each.file_size for each in archive.infolist()), path.stat().st_size)
+    return True
+
+
+def chunks(path: Path, piece_bytes: int) -> Iterator[bytes]:
+    """A file's content in pieces, of which the first is small. An error comes after all that was sound."""
+    size = min(piece_bytes, _FIRST_PIECE_BYTES)
+    with open_bytes(path) as stream:
+        while True:
+            # `read` would discard what it had gathered when a compressed file ends early.
+            parts, failure = [], None
+            try:
+                while size > 0 and (part := stream.read1(size)):
+                    parts.append(part)
+                    size -= len(part)
+            except InputError as error:
+                failure = error
+            if parts:
+                yield b"".join(parts)
+            if failure:
+                raise failure
+            if not parts:
+                return
+            size = piece_bytes
 
 
 def read_head(path: Path) -> bytes:
@@ -104,7 +145,7 @@ def read_head(path: Path) -> bytes:
     head = b""
     with open_bytes(path) as stream:
         try:
-            while len(head) < HEAD_BYTES and (more := stream.read1(HEAD_BYTES - len(head))):  # type: ignore[attr-defined]
+            while len(head) < HEAD_BYTES and (more := stream.read1(HEAD_BYTES - len(head))):
                 head += more
         except CutShortError:
             if not head:
@@ -115,7 +156,7 @@ def read_head(path: Path) -> bytes:
 def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     """A whole file, for formats that cannot be read in pieces."""
     with open_bytes(path) as stream:
-        if not is_gzip(path):
+        if not is_packed(path):
             _check_size(path, path.stat().st_size, max_bytes)
             return stream.read()
         content = io.BytesIO()
@@ -123,6 +164,20 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
             content.write(chunk)
             _check_size(path, content.tell(), max_bytes)
         return content.getvalue()
+
+
+def _packing(path: Path) -> Packing | None:
+    with path.open("rb") as file:
+        return packing_of(file.peek())
+
+
+def _check_expansion(path: Path, unpacked_bytes: int, packed_bytes: int) -> None:
+    _check_size(path, unpacked_bytes)
+    if unpacked_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed_bytes):
+        raise InputError(
+            f"{path} expands more than {MAX_EXPANSION}-fold, which is over the limit for a compressed file. "
+            "If it really is a log, unpack it first."
+        )
 
 
 def _check_size(path: Path, size: int, limit: int = MAX_BYTES) -> None:

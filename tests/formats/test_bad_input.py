@@ -114,7 +114,7 @@ def test_a_cut_gzip_keeps_its_whole_lines(files):
         (b"time_s,power_w\n", "no rows"),
         (b"Dear reader,\nthis is a letter.\n", "not a power log"),
         (bytes(range(256)) * 8, "binary"),
-        (b"PK\x03\x04" + bytes(30), "save the sheet as CSV"),
+        (b"PK\x03\x04" + bytes(30), "damaged archive or workbook"),
         (b"city,people\nOslo,700000\n", "no power or energy column"),
         (
             b"timestamp, power.draw [W]\n2025/03/14 09:26:53.000, [N/A]\n2025/03/14 09:26:54.000, [N/A]\n",

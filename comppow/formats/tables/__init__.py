@@ -6,25 +6,22 @@ convert that text.
 
 from pathlib import Path
 
-from comppow.formats.archives import TAR_MAGIC, TAR_MAGIC_AT
-from comppow.formats.files import read_head
-from comppow.formats.notes import Notes
+from comppow.formats.archives import TAR_MAGIC, TAR_MAGIC_AT, packing_of
+from comppow.formats.files import is_workbook, read_head
+from comppow.formats.notes import Notes, quoted
 from comppow.formats.tables.layout import PLAIN, Dialect
 from comppow.formats.tables.table import Table
-from comppow.formats.text import head_text, is_binary
+from comppow.formats.text import head_text
+from comppow.formats.workbooks import sheet_titles
 
 _OTHER_KINDS = (
-    (0, b"PK\x03\x04", "a zip archive or a workbook. Unpack it, or save the sheet as CSV"),
-    (0, b"\xd0\xcf\x11\xe0", "a workbook. Save the sheet as CSV"),
+    (0, b"\xd0\xcf\x11\xe0", "an old or locked workbook. Save the sheet as CSV"),
     (TAR_MAGIC_AT, TAR_MAGIC, "a tar archive. Unpack it, and import the folder"),
-    (0, b"\x1f\x8b", "gzipped twice. Unzip it once"),
-    (0, b"\x28\xb5\x2f\xfd", "compressed with zstd. Unpack it first"),
-    (0, b"\xfd7zXZ", "compressed with xz. Unpack it first"),
-    (0, b"BZh9", "compressed with bzip2. Unpack it first"),
 )
 
 
 def open_table(path: Path, dialect: Dialect = PLAIN) -> Table:
+    """Find a file's columns and first rows."""
     from comppow.formats.tables import delimited, json_records, parquet, records
 
     notes = Notes(path)
@@ -34,8 +31,10 @@ def open_table(path: Path, dialect: Dialect = PLAIN) -> Table:
     for at, magic, advice in _OTHER_KINDS:
         if head.startswith(magic, at):
             raise notes.unknown_kind(f"this is {advice}.")
-    if is_binary(head):
-        raise notes.unknown_kind("this binary file is not a power log, a kernel trace or a sweep table.")
+    if packing_of(head):
+        raise notes.unknown_kind("it is packed twice. Unpack it once.")
+    if is_workbook(path) and len(titles := sheet_titles(path)) > 1:
+        notes.warn(f"only the sheet {quoted(titles[0])} of its {len(titles)} was read. Save another as CSV.")
     if json_records.is_json(head_text(head)):
         return records.RecordTable(notes, json_records.json_records)
     if dialect.report:

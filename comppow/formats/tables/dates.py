@@ -2,10 +2,10 @@
 
 import re
 from contextlib import suppress
-from datetime import date
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -33,12 +33,16 @@ _PARTS = (
     r"(?::(?P<second>[0-6]\d)(?:[.,:](?P<fraction>\d{1,9})\d*)?)?(?P<rest>[^\d.:].{0,30})?$"
 )
 _REST = re.compile(
-    r"\s*(?P<half>[ap]m)?\s*(?:[a-z]{1,5})?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"\s*(?P<half>[ap]m)?\s*(?:[a-z]{1,5})?\s*(?P<offset>[-+]\d\d?:?(?:\d\d)?)?"
     r"\s*(?:[a-z]{1,5})?\s*(?P<year>\d{4})?\]?"
 )
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bat\b")
-_MAX_DAYS = 100_000
+"""What may follow a time of day. The name of a zone is passed over, since one name may stand for several."""
+_DAY_AND_MONTH = re.compile(r"(?:[a-z]+)?\W*(\d\d?)\W+(\d\d?)\W+\d{2,4}\W*(?:at)?\W*")
+_MONTH_NAME = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_NO_YEAR = re.compile(r"\D*\d\d?\D*")
+_STAND_IN_YEAR = 2000
+"""For syslog's dates, which have none. It has a leap day."""
+_MAX_HOURS = 100_000
 # The digits of `59:59.999999999`.
 _LARGEST_DIGITS = np.array([5, 9, 5, *[9] * 10], np.uint8)
 _DIGIT_NS = np.array([600 * NS_PER_S, 60 * NS_PER_S, *(10**power for power in range(10, -1, -1))])
@@ -65,10 +69,14 @@ def stamps(cells: Cells, order: DateOrder | None) -> Times:
     times[rest] = np.where(hour_ns == NO_TIME, NO_TIME, hour_ns + np.concatenate(past_ns))
     known = times != NO_TIME
     undated = known & (times < DAY_S * NS_PER_S)
-    if undated.sum() < known.sum() / 2:
-        times[undated] = NO_TIME
-        return cells.per_row(times)
-    return _past_midnights(cells.per_row(np.where(undated, times, NO_TIME)))
+    if undated.sum() >= known.sum() / 2:
+        return _unwrapped(cells.per_row(np.where(undated, times, NO_TIME)), DAY_S)
+    times[undated] = NO_TIME
+    if (
+        times[known].astype("datetime64[ns]").astype("datetime64[Y]") == np.datetime64(str(_STAND_IN_YEAR))
+    ).all():
+        return _unwrapped(cells.per_row(times), 366 * DAY_S)
+    return cells.per_row(times)
 
 
 def _year_first(text: Any) -> Times:
@@ -118,79 +126,69 @@ def _to_the_hour(text: Any) -> tuple[Any, Times]:
 
 
 def _any_spelling(cells: Cells, text: Any, order: DateOrder | None) -> Times:
+    """pandas reads each distinct day and hour, at some 50 us each. Minutes and seconds are only added."""
     parts = pc.extract_regex(text, _PARTS)
     day, hour, minute, second, fraction, rest = (pc.struct_field(parts, [at]) for at in range(6))
-    # What surrounds the time of day seldom changes, so each distinct one is read in Python.
-    around = pc.binary_join_element_wise(day, rest, "\n").fill_null("?\n")
-    distinct = pc.unique(around)
-    if len(distinct) > _MAX_DAYS:
+    hours = pc.binary_join_element_wise(day, hour, rest, "\n").fill_null("?\n\n")
+    distinct = pc.unique(hours)
+    if len(distinct) > _MAX_HOURS:
         return np.full(len(text), NO_TIME)
-    pairs = [each.lower().rpartition("\n")[::2] for each in distinct.to_pylist()]
-    order = order or _order_shown(cells, [before for before, _ in pairs])
-    table = np.array([_midnight(before, after, order) for before, after in pairs], np.float64)
-    midnight_s, half = table[pc.index_in(around, distinct).to_numpy()].T
-    hours = _whole(hour)
-    known = np.isfinite(midnight_s) & (hours < 24)
-    hours = np.where(half < 0, hours, hours % 12 + half)
-    seconds = np.where(known, midnight_s + hours * 3600 + _whole(minute) * 60 + _whole(second), 0)
-    times = seconds.astype(np.int64) * NS_PER_S + _whole(pc.utf8_rpad(fraction, 9, "0"))
-    return np.where(known, times, NO_TIME)
+    pieces = [each.lower().rsplit("\n", 2) for each in distinct.to_pylist()]
+    days = [piece[0].strip(" [") for piece in pieces]
+    day_first = _order_of(cells, days, order) == "day-first"
+    spelled = [_for_pandas(day, *piece[1:]) for day, piece in zip(days, pieces, strict=True)]
+    read = pd.to_datetime(spelled, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+    hour_s = (
+        read.as_unit("s").to_numpy("datetime64[s]").astype(np.int64)[pc.index_in(hours, distinct).to_numpy()]
+    )
+    known = (hour_s > -DAY_S) & (hour_s < MAX_NS / NS_PER_S)
+    seconds = np.where(known, hour_s + _whole(minute) * 60 + _whole(second), 0)
+    return np.where(known, seconds * NS_PER_S + _whole(pc.utf8_rpad(fraction, 9, "0")), NO_TIME)
+
+
+def _for_pandas(day: str, hour: str, after: str) -> str:
+    """A stamp at its full hour, with nothing left for pandas to fill in from today; empty if it is none."""
+    rest = _REST.fullmatch(" ".join(after.split()))
+    if not rest or not hour:
+        return ""
+    if not day:
+        return f"1970-01-01 {hour}:00 {rest['half'] or ''}"
+    day = f"{day.replace('_', '-').rstrip('-:')} {rest['year'] or ''}"
+    named = bool(re.search(_MONTH_NAME, day))
+    if named and _NO_YEAR.fullmatch(day):
+        day += f" {_STAND_IN_YEAR}"
+    if len(re.findall(r"\d+", day)) + named != 3 and not re.fullmatch(r"\d{8}\W*", day):
+        return ""
+    return f"{day} {hour}:00 {rest['half'] or ''} {rest['offset'] or ''}"
 
 
 def _whole(digits: Any) -> Times:
     return np.asarray(pc.utf8_lpad(digits.fill_null(""), 1, "0").cast(pa.int64()).to_numpy(), np.int64)
 
 
-def _order_shown(cells: Cells, days: list[str]) -> DateOrder:
-    found = [re.fullmatch(r"\W*(\d\d?)\W+(\d\d?)\W+\d{2,4}\W*", _WEEKDAY.sub("", day)) for day in days]
+def _order_of(cells: Cells, days: list[str], given: DateOrder | None) -> DateOrder | None:
+    """Whether the day or the month comes first in dates such as 01/02/2025; None where there are none."""
+    found = (_DAY_AND_MONTH.fullmatch(day) for day in days if not re.search(_MONTH_NAME, day))
     pairs = [(int(match[1]), int(match[2]), match[0].strip()) for match in found if match]
+    if not pairs:
+        return None
     day_first, month_first = any(pair[0] > 12 for pair in pairs), any(pair[1] > 12 for pair in pairs)
+    if day_first != month_first:
+        return "day-first" if day_first else "month-first"
     doubtful = [text for first, second, text in pairs if first != second]
-    if doubtful and day_first == month_first:
+    if doubtful and not given:
         raise cells.notes.error(
             f"the date {quoted(doubtful[0])} is ambiguous: its day or its month could come first. "
             "Give --dates day-first or --dates month-first."
         )
-    return "day-first" if day_first else "month-first"
+    return given
 
 
-def _midnight(before: str, after: str, order: DateOrder) -> tuple[float, int]:
-    """When the day began, in seconds since the epoch or NaN; and 0 for AM, 12 for PM, -1 for neither."""
-    rest = _REST.fullmatch(" ".join(after.split()))
-    if not rest:
-        return np.nan, -1
-    half = {"am": 0, "pm": 12}.get(rest["half"], -1)
-    if not before.strip(" ["):
-        return 0, half
-    try:
-        day = _date(re.findall(r"[a-z]+|[0-9]+", _WEEKDAY.sub("", f"{before} {rest['year'] or ''}")), order)
-    except ValueError:
-        return np.nan, -1
-    east_s = int(rest["hours"] or 0) * 3600 + int(rest["minutes"] or 0) * 60
-    return (day - date(1970, 1, 1)).days * DAY_S - (-east_s if rest["sign"] == "-" else east_s), half
-
-
-def _date(words: list[str], order: DateOrder) -> date:
-    if len(words) == 1 and len(words[0]) == 8:
-        words = [words[0][:4], words[0][4:6], words[0][6:]]
-    if len(words) == 2 and not "".join(words).isdigit():  # Syslog gives no year; this one has a leap day.
-        words = [*words, "2000"]
-    first, second, third = words
-    if len(first) == 4 and first.isdigit():
-        year, month, day = words
-    elif second.isalpha() or (order == "day-first" and first.isdigit()):
-        day, month, year = words
-    else:
-        month, day, year = first, second, third
-    full_year = int(year) + (2000 if len(year) == 2 else 0)
-    if not 1970 <= full_year < 2100 or len(day) > 2 or (month.isdigit() and len(month) > 2):
-        raise ValueError(year)
-    return date(full_year, int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, int(day))
-
-
-def _past_midnights(times: Times) -> Times:
+def _unwrapped(times: Times, period_s: int) -> Times:
+    """Times that start again after each period, as times of day do at midnight, made to go on."""
     known = np.flatnonzero(times != NO_TIME)
-    day_ns = DAY_S * NS_PER_S
+    period_ns = period_s * NS_PER_S
     steps = np.diff(times[known])
-    times[known[1:]] += np.cumsum((steps < -day_ns // 2).astype(np.int64) - (steps > day_ns * 0.99)) * day_ns
+    wraps = (steps < -period_ns // 2).astype(np.int64) - (steps > period_ns * 0.99)
+    times[known[1:]] += np.cumsum(wraps) * period_ns
     return times

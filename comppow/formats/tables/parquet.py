@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from comppow.formats.files import GIB, MAX_BYTES, is_gzip, read_bytes
+from comppow.formats.files import GIB, MAX_BYTES, is_packed, read_bytes
 from comppow.formats.notes import Notes
 from comppow.formats.tables.columns import column_titled
 from comppow.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, Gatherer, Table
@@ -48,7 +48,7 @@ class ParquetTable(Table):
     def _opened(self) -> Iterator[Any]:
         path = self.notes.path
         try:
-            with pa.BufferReader(read_bytes(path, GIB)) if is_gzip(path) else path.open("rb") as stream:
+            with pa.BufferReader(read_bytes(path, GIB)) if is_packed(path) else path.open("rb") as stream:
                 yield pq.ParquetFile(stream)
         except (pa.ArrowException, OSError, KeyError, UnicodeDecodeError) as error:
             cause = str(error).partition("\n")[0]

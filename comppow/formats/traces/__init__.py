@@ -13,7 +13,7 @@ from comppow.formats.traces.tracks import NoKernelsError
 
 __all__ = ["NoKernelsError", "read", "sniff"]
 
-_FORMATS = (databases, rocprof_json, kineto, rocprof_csv, nsight_csv)
+_TEXT_FORMATS = (rocprof_json, kineto, rocprof_csv, nsight_csv)
 
 
 def sniff(path: Path, head: bytes) -> bool:
@@ -31,5 +31,7 @@ def read(path: Path) -> Recording:
 
 
 def _format_of(head: bytes) -> ModuleType | None:
+    if databases.recognises(head):
+        return databases
     text = head_text(head).lstrip().lower()
-    return next((each for each in _FORMATS if each.recognises(text)), None)
+    return next((each for each in _TEXT_FORMATS if each.recognises(text)), None)

@@ -9,11 +9,11 @@ from comppow.formats.traces.tracks import no_kernels
 
 ADVICE = "Give the output of `rocprofv3 --kernel-trace`, or of `nsys export --type sqlite REPORT.nsys-rep`."
 
-_NSIGHT_REPORT = "nvidia tegra profiler report"
+_NSIGHT_REPORT = b"nvidia tegra profiler report"
 
 
-def recognises(text: str) -> bool:
-    return text.startswith(("sqlite format 3", _NSIGHT_REPORT))
+def recognises(head: bytes) -> bool:
+    return head.lower().startswith((b"sqlite format 3", _NSIGHT_REPORT))
 
 
 def read(notes: Notes) -> Recording:

@@ -3,12 +3,12 @@
 msgspec does the decoding. This module only finds the places at which the text can be cut.
 """
 
-import codecs
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from comppow.core.errors import InputError
 from comppow.core.text import counted
-from comppow.formats.files import CutShortError, open_bytes
+from comppow.formats.files import CutShortError
 from comppow.formats.notes import Notes
+from comppow.formats.text import utf8_chunks
 
 T = TypeVar("T")
 
@@ -40,8 +41,8 @@ class _EndOfFileError(Exception):
 @contextmanager
 def open_json(notes: Notes) -> Iterator["JsonStream"]:
     """A file that is cut short ends the block with a warning, so what the block has gathered is kept."""
-    with open_bytes(notes.path) as file:
-        stream = JsonStream(file, notes)
+    with closing(_sound_chunks(notes.path)) as chunks:
+        stream = JsonStream(chunks, notes)
         try:
             yield stream
         except _EndOfFileError:
@@ -53,10 +54,10 @@ def open_json(notes: Notes) -> Iterator["JsonStream"]:
 class JsonStream:
     """After each key of `members` and each turn of `elements`, the caller reads or skips one value."""
 
-    def __init__(self, file: IO[bytes], notes: Notes) -> None:
+    def __init__(self, chunks: Iterator[bytes], notes: Notes) -> None:
         self.unreadable = 0
         self._notes = notes
-        self._chunks = _utf8_chunks(file)
+        self._chunks = chunks
         self._buffer = bytearray()
         self._passed = 0
 
@@ -244,16 +245,6 @@ def _nesting(text: bytearray, depth: int) -> tuple[NDArray[np.intp], NDArray[np.
     return places, depth + np.cumsum(np.where(folded[places] == ord("{"), 1, -1))
 
 
-def _utf8_chunks(file: Any) -> Iterator[bytes]:
-    start = file.peek(2)[:2]
-    encoding = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}.get(start)
-    if not encoding and b"\0" in start:
-        encoding = "utf-16-be" if start[0] == 0 else "utf-16-le"
-    decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
-    try:
-        chunk = file.read1(BATCH_BYTES).removeprefix(codecs.BOM_UTF8)
-        while chunk:
-            yield decoder.decode(chunk).encode() if decoder else chunk
-            chunk = file.read1(BATCH_BYTES)
-    except CutShortError:
-        return
+def _sound_chunks(path: Path) -> Generator[bytes, None, None]:
+    with suppress(CutShortError):
+        yield from utf8_chunks(path, BATCH_BYTES)

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from comppow.formats.files import is_gzip, open_bytes
+from comppow.formats.files import is_packed, open_bytes
 from comppow.formats.notes import Notes
 
 BATCH_ROWS = 20_000
@@ -43,7 +43,7 @@ class Database:
 def open_database(notes: Notes) -> Iterator[Database]:
     with ExitStack() as stack:
         path = notes.path
-        if is_gzip(path):
+        if is_packed(path):
             path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="comppow-"))) / "trace.db"
             with open_bytes(notes.path) as packed, path.open("wb") as plain:
                 shutil.copyfileobj(packed, plain)

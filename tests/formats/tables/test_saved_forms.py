@@ -201,3 +201,36 @@ def test_a_long_file_is_read_alike_in_every_block(files):
 
 def test_rows_wider_than_the_header_are_refused(files):
     assert "semicolons" in files.refusal(["time_s,power_w", "0,100,5", "1,200,5", "2,300,5"])
+
+
+def test_a_log_without_years_goes_on_into_the_new_one(files):
+    stamps = ["Dec 31 23:59:58", "Dec 31 23:59:59", "Jan  1 00:00:00", "Jan  1 00:00:01"]
+    assert files.energies(["time,power_w", *(f"{each},100" for each in stamps)]) == {"0": 300}
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "Fri Mar 14 09:26:53 CET 2025",
+        "Friday, March 14th, 2025 at 9:26:53 AM",
+        "Fri, 14 Mar 2025 10:26:53 GMT+0100",
+        "[14/Mar/2025 09:26:53 +0000]",
+        "2025_03_14_09:26:53",
+        "2025.03.14 9:26:53",
+        "3/14/25 9:26:53",
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_dates_as_shells_and_loggers_print_them(files, stamp):
+    samples = files.samples(["time;power_w", f"{stamp};100"], dates="day-first")
+    assert samples["time_ns"].iloc[0] == FIRST_NS - 500_000_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("shift", range(2))
+def test_a_character_across_the_end_of_the_head_keeps_its_encoding(files, encoding, shift):
+    rows = [f"{at},Gerät,100,45°C" for at in range(4000)]
+    text = "\n".join(["time_s,host,power_w,temperature", *rows, ""])
+    text = " " * (65535 + shift - text.encode().rindex(b"\xc2", 0, 65500)) + text
+    (track,) = files.read(text.encode(encoding)).content.tracks
+    assert (track.gpu.host, set(track.samples["temperature_c"])) == ("Gerät", {45})
