@@ -190,3 +190,60 @@ def test_mig_needs_a_list(first_gpu, tmp_path):
     (tmp_path / "proc/driver/nvidia/capabilities/gpu0/mig/gi1").mkdir(parents=True)
     with pytest.raises(InputError, match="MIG"):
         first_gpu("")
+
+
+def confine(folder):
+    (folder / "slurm.conf").write_text("TaskPlugin=task/affinity,task/cgroup\n")
+    (folder / "cgroup.conf").write_text("ConstrainDevices=yes\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name=gpu File=/dev/nvidia1\nName=gpu File=/dev/nvidia0",
+        "name=gpu file=/dev/nvidia[1,0]  # Swapped.",
+        'Name=gpu \\\n  File="/dev/nvidia1"\nName=shard Count=8 File=/dev/nvidia0',
+        "NodeName=n[2-3] Name=gpu File=/dev/nvidia[0-1]\nNodeName=n[0-1] Name=gpu File=/dev/nvidia1",
+        "Include more.conf",
+    ],
+)
+def test_files_out_of_order_or_in_part_give_the_jobs_own_gpu_or_none(first_gpu, tmp_path, monkeypatch, text):
+    monkeypatch.setenv("SLURMD_NODENAME", "n1")
+    (tmp_path / "more.conf").write_text("Name=gpu File=/dev/nvidia1")
+    # Slurm only sets CUDA_VISIBLE_DEVICES=0, so the job runs on a GPU other than the one that it was given.
+    with pytest.raises(InputError, match="ConstrainDevices"):
+        first_gpu(text)
+    confine(tmp_path)
+    assert first_gpu(text) == ["0000:1b:00"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Name=gpu File=/dev/mine1\nName=gpu File=/dev/mine0",
+        "Name=gpu File=/dev/mine1",
+        "Name=gpu Type=a File=/dev/nvidia0\nName=gpu Type=b File=/dev/nvidia1",
+    ],
+)
+def test_unknown_files_and_several_types_are_not_guessed_at(first_gpu, tmp_path, text):
+    confine(tmp_path)
+    with pytest.raises(InputError, match="gpus` under"):
+        first_gpu(text)
+
+
+@given(st.permutations(range(3)), st.integers(1, 3), st.integers(0, 2), st.booleans())
+def test_no_list_of_amd_files_gives_another_jobs_gpu(node, tmp_path, order, count, number, confined):
+    listed = order[:count]
+    number %= count
+    (tmp_path / "gres.conf").write_text(
+        "".join(f"Name=gpu File=/dev/dri/renderD{128 + 8 * n}\n" for n in listed)
+    )
+    confine(tmp_path)
+    if not confined:
+        (tmp_path / "cgroup.conf").unlink()
+    if confined or listed[number] == number:
+        own = pci_address(listed[number]).removesuffix(".0")
+        assert gres.job_sockets(str(number), (), str(tmp_path / "slurm.conf")) == ([own], [])
+    else:
+        with pytest.raises(InputError):
+            gres.job_sockets(str(number), (), str(tmp_path / "slurm.conf"))

@@ -1,9 +1,11 @@
 """Exported jobs on a real two-node Slurm, with comppow's hooks."""
 
+import re
 import threading
 
 import pytest
 
+from tests import needs
 from tests.rigs.cappable_node import FACTORY, recommendation, stored_advice
 from tests.rigs.ports import listening_hosts
 from tests.rigs.slurm import slurm_cluster
@@ -155,3 +157,17 @@ def test_the_cap_holds_and_is_gone_however_a_job_ends(cluster, exported):
     assert node.caps() == [EARLIER] * 4
     assert node.entries() == []
     assert not (cluster.root / "harm").exists()
+
+
+@pytest.mark.parametrize("gres", [[[2, 3], [0, 1]], [[3, 1]]])
+def test_files_out_of_order_or_in_part_cap_a_jobs_own_gpu_or_none(gres):
+    listed = [index for line in gres for index in line]
+    with slurm_cluster(4, gres=gres) as cluster:
+        node, flags = cluster.nodes["n1"], ("-w", "n1", "--gres=gpu:1")
+        started(cluster, UNTIL_TOLD, *flags, "--comment=comppow:v1:power_cap_w=500")
+        assert node.caps() == [FACTORY] * 4
+        assert "out of order or in part" in (node.folder / "hooks.log").read_text()
+        # What the Prolog does under a device cgroup rests on Slurm's numbering, which Slurm itself confirms.
+        report = cluster.run("sh", "-c", f"{needs.program('slurmd')} -G -N n1 2>&1")
+        files = cluster.run("scontrol", "show", "hostnames", ",".join(re.findall(r"File=(\S+)", report)))
+        assert [int(file.rpartition("renderD")[2]) for file in files.split()] == [128 + 8 * n for n in listed]
