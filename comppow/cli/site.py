@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from comppow.cli.options import AsJson
 from comppow.cli.output import emit, note
@@ -127,3 +127,34 @@ def epilog(site_file: SiteFile = None) -> None:
     """
     for line in site.run_hook("epilog", site_file):
         note(line)
+
+
+@app.command(cls=PlainCommand)
+def deliver(site_file: SiteFile = None, as_json: AsJson = False) -> None:
+    """Take the accounts of the jobs that ended here to the store.
+
+    Each Epilog starts this. Run it by hand, or from a timer, to catch up after the store has been away.
+
+    \b
+    Example:
+      sudo comppow site deliver
+    """
+    emit(site.deliver_jobs(site_file), as_json)
+
+
+@app.command(cls=PlainCommand)
+def cap(
+    words: Annotated[
+        list[str], Argument(metavar="ACTION PCI [VALUE]", help="power, clock or reset-clock; in W or MHz.")
+    ],
+    site_file: SiteFile = None,
+) -> None:
+    """Cap a GPU of the job of the user who called sudo.
+
+    It is for the gpu-cap script, which keeps that user's options and environment away from it.
+
+    \b
+    Example:
+      exec /opt/comppow/bin/comppow site cap -- power 0000:05:00.0 600
+    """
+    emit(site.cap_for_user(site_file, words), as_json=False)

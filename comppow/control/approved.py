@@ -23,7 +23,7 @@ READ_BACK_TOLERANCE = 1.0
 
 def open_control(device: Device, site: Site, journal: Journal) -> Control:
     control = device.open_control()
-    approved = site.commands and os.environ.get(USE_VARIABLE) != "0"
+    approved = site.approved_commands() and os.environ.get(USE_VARIABLE) != "0"
     return ApprovedControl(device, control, site, journal) if approved else control
 
 
@@ -36,7 +36,7 @@ class ApprovedControl:
         self._accepted: dict[Cap, bool] = {}
         """Whether any command for a cap has succeeded, of those that this process ran."""
         self._vendor = vendor
-        self._commands = site.commands
+        self._commands = site.approved_commands()
         self._journal = journal
 
     def range(self, cap: Cap) -> Range:

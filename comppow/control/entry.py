@@ -50,6 +50,8 @@ class Entry(msgspec.Struct, kw_only=True):
     boot_id: str = msgspec.field(default_factory=boot_id)
     host: str = msgspec.field(default_factory=lambda: os.uname().nodename)
     since_ns: int = msgspec.field(default_factory=time.time_ns)
+    backstop: bool = False
+    """Root's own note of what a job's user has changed. It stands behind that user's leases, and blocks none."""
 
     def claim_on(self, key: str) -> Claim | None:
         return next((claim for claim in self.claims if claim.key == key), None)
@@ -60,8 +62,10 @@ class Entry(msgspec.Struct, kw_only=True):
 
     @property
     def writes(self) -> bool:
-        """False for a Slurm job that is noted only as a user of its GPUs."""
-        return self.owner.kind == "process" or any(claim.saved for claim in self.claims)
+        """False for a backstop, and for a Slurm job that is noted only as a user of its GPUs."""
+        return self.owner.kind == "process" or (
+            not self.backstop and any(claim.saved for claim in self.claims)
+        )
 
 
 def socket_of(pci: str) -> str:

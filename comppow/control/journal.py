@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from comppow.control.entry import FORMAT_VERSION, STANDING_ID, Entry, boot_id
-from comppow.control.location import ENTRY_SUFFIX, journal_path, others_can_write
+from comppow.control.location import ENTRY_SUFFIX, exposure, journal_path
 from comppow.core.atomic import replacing
 from comppow.core.errors import ControlError
 
@@ -59,11 +59,17 @@ class Journal:
         return None
 
     @contextmanager
-    def locked(self) -> Iterator[int]:
-        """Exclude every other writer on the node. Gives the lock's descriptor, and may be nested."""
+    def locked(self, inherited: int | None = None) -> Iterator[int]:
+        """Exclude every other writer on the node. Gives the lock's descriptor, and may be nested.
+
+        `inherited` is a descriptor through which the parent process may already hold the lock.
+        """
         with self._threads:
             if self._lock is not None:
                 yield self._lock
+                return
+            if inherited is not None and self._holds_lock(inherited):
+                yield inherited
                 return
             descriptor = self._open_lock()
             try:
@@ -146,24 +152,16 @@ class Journal:
 
     def _danger(self) -> str | None:
         """Whoever can replace the folder, or a folder above it, chooses what is restored."""
-        resolved = Path(os.path.realpath(self.folder))
-        for path in dict.fromkeys((self.folder, *self.folder.parents, resolved, *resolved.parents)):
-            try:
-                status = path.lstat()
-            except OSError:
-                continue
-            if status.st_uid not in (0, os.geteuid()):
-                return f"the journal {self.folder} is not safe: {path} belongs to another user"
-            if (
-                stat.S_ISDIR(status.st_mode)
-                and others_can_write(status)
-                and not status.st_mode & stat.S_ISVTX
-            ):
-                return (
-                    f"the journal {self.folder} is not safe: other users can replace files in {path}. "
-                    f"Run `chmod +t {path}`"
-                )
-        return None
+        problem = exposure(self.folder)
+        return problem and f"the journal {self.folder} is not safe: {problem}"
+
+    def _holds_lock(self, descriptor: int) -> bool:
+        """Whether a descriptor from the parent process is the lock, and has it or could take it at once."""
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), (self.folder / "lock").lstat()):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+        return False
 
     def _open_lock(self) -> int:
         if problem := self.obstacle():

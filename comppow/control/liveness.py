@@ -62,8 +62,16 @@ def lives(journal: Journal, entry: Entry) -> bool:
     if entry.owner.kind == "process":
         return beats(journal.pulse_of(entry.id))
     if entry.owner.kind == "slurm-job":
-        return _has_step(entry.owner) or not _slurm_says_over(entry.owner)
+        return job_lives(entry.owner)
     return True
+
+
+def job_lives(owner: Owner) -> bool:
+    """Whether a Slurm job still runs. Without an answer it counts as running: its Epilog is still to come."""
+    if _has_step(owner):
+        return True
+    states = ask_squeue(owner, "%T")
+    return states is None or not all(state in _OVER for state in states)
 
 
 def _has_step(owner: Owner) -> bool:
@@ -76,24 +84,30 @@ def _has_step(owner: Owner) -> bool:
     return False
 
 
-def _slurm_says_over(owner: Owner) -> bool:
-    """Without an answer, a job counts as running: its Epilog is still to come."""
+def ask_squeue(owner: Owner, fields: str) -> list[str] | None:
+    """A job's rows in a format of squeue's: none if Slurm has forgotten the job, and None without an answer."""
     search = os.pathsep.join([*os.get_exec_path(), "/usr/local/bin", "/opt/slurm/bin"])
     squeue = shutil.which("squeue", path=search)
     if squeue is None:
-        return False
+        return None
     # SQUEUE_* variables would filter the answer.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     environment |= {"SLURM_CONF": owner.slurm_conf} if owner.slurm_conf else {}
-    command = [squeue, "--noheader", "--states=all", f"--jobs={owner.job_id}", "--format=%A %T"]
+    command = [squeue, "--noheader", "--states=all", f"--jobs={owner.job_id}", f"--format=%A {fields}"]
     try:
         answer = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=SQUEUE_TIMEOUT_S, check=False
+            command,
+            env=environment,
+            capture_output=True,
+            errors="backslashreplace",
+            encoding="utf-8",
+            timeout=SQUEUE_TIMEOUT_S,
+            check=False,
         )
     except (OSError, subprocess.TimeoutExpired):
-        return False
+        return None
     if answer.returncode:
-        return "Invalid job id" in answer.stderr
+        return [] if "Invalid job id" in answer.stderr else None
     # An array's own ID lists all its tasks.
-    rows = (line.partition(" ") for line in answer.stdout.splitlines())
-    return all(state in _OVER for job_id, _, state in rows if job_id == owner.job_id)
+    rows = (line.partition(" ") for line in answer.stdout.split("\n"))
+    return [row for job_id, _, row in rows if job_id == owner.job_id]

@@ -30,6 +30,26 @@ def others_can_write(status: os.stat_result) -> bool:
     return bool(status.st_mode & (stat.S_IWOTH | (stat.S_IWGRP if foreign_group else 0)))
 
 
+def exposure(folder: os.PathLike[str], *, exclusive: bool = False) -> str | None:
+    """How another user could replace a folder or files in it; with `exclusive`, also add files to it."""
+    from pathlib import Path
+
+    given, resolved = Path(folder), Path(os.path.realpath(folder))
+    existing = [
+        path for path in (given, *given.parents, resolved, *resolved.parents) if os.path.lexists(path)
+    ]
+    for path in dict.fromkeys(existing):
+        status = path.lstat()
+        if status.st_uid not in (0, os.geteuid()):
+            return f"{path} belongs to another user"
+        if stat.S_ISDIR(status.st_mode) and others_can_write(status):
+            if exclusive and os.path.samefile(path, existing[0]):
+                return f"other users can write to {path}"
+            if not status.st_mode & stat.S_ISVTX:
+                return f"other users can replace files in {path}. Run `chmod +t {path}`"
+    return None
+
+
 def _site_journal() -> str | None:
     if not os.path.exists(site_path()):
         return None

@@ -33,6 +33,18 @@ class Slurm(Table, frozen=True, kw_only=True):
             )
 
 
+class Accounting(Table, frozen=True, kw_only=True):
+    """Turns on the hooks' accounting of every GPU job."""
+
+    store: str
+    user: str | None = None
+    """Who writes to the store. Root does so itself only where nobody else can."""
+
+    def __post_init__(self) -> None:
+        if not os.path.isabs(self.store) or "\0" in self.store:
+            raise ValueError("accounting.store must be an absolute path")
+
+
 class _PolicyFile(Table, frozen=True, kw_only=True):
     nodes: Annotated[dict[str, NodePolicy], msgspec.Meta(min_length=1)]
     """An empty file is more likely a copy that was cut short than a wish to lift every limit."""
@@ -46,19 +58,36 @@ class Site(Table, frozen=True, kw_only=True):
     """The clock limit that GPUs normally have, where the vendor cannot report it."""
     limits: dict[Cap, Limit] = msgspec.field(default_factory=dict)
     commands: dict[Cap, Commands] = msgspec.field(default_factory=dict)
+    sudo_command: str | None = None
+    """Where `dashboards/gpu-cap` is installed. It stands for both `commands`, for every user but root."""
     nodes: dict[str, NodePolicy] = msgspec.field(default_factory=dict)
     policy_file: str | None = None
     """Holds the `nodes` tables in this file's place, so that each new budget can replace it whole."""
     slurm: Slurm = Slurm()
+    accounting: Accounting | None = None
 
     def __post_init__(self) -> None:
         if "clock_mhz" in self.commands and not self.commands["clock_mhz"].reset:
             raise ValueError("commands.clock_mhz needs `reset`, to leave the manual performance level")
-        for key in ("journal", "sysfs", "policy_file"):
+        for key in ("journal", "sysfs", "policy_file", "sudo_command"):
             if (path := getattr(self, key)) is not None and (not os.path.isabs(path) or "\0" in path):
                 raise ValueError(f"`{key}` must be an absolute path")
         if self.nodes and self.policy_file:
             raise ValueError("give either policy_file or [nodes] tables, not both")
+        if self.commands and self.sudo_command:
+            raise ValueError("give either sudo_command or [commands] tables, not both")
+
+    def approved_commands(self) -> dict[Cap, Commands]:
+        """The commands through which this process sets caps. Any other cap is set through the vendor's library."""
+        if not self.sudo_command or os.geteuid() == 0:
+            return self.commands
+        sudo = ("/usr/bin/sudo", "-n", self.sudo_command)
+        return {
+            "power_cap_w": Commands(set=(*sudo, "power", "{pci}", "{value}")),
+            "clock_mhz": Commands(
+                set=(*sudo, "clock", "{pci}", "{value}"), reset=(*sudo, "reset-clock", "{pci}")
+            ),
+        }
 
     @classmethod
     def load(cls) -> Self:

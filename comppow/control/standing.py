@@ -101,7 +101,10 @@ def _plan(claim: Claim, control: Control, cap_w: float, earlier: Entry | None, j
     now = control.save(CAP)
     if now["value"] is None:
         raise refusal(claim.gpu, CAP, cap_w, "it does not report one")
-    job = next((held for _, rival in rivals(journal, [claim]) if (held := _under(rival, claim))), None)
+    above = [rival for _, rival in rivals(journal, [claim])] + [
+        each for each in journal.current() if each.backstop
+    ]
+    job = next(filter(None, (_under(entry, claim) for entry in above)), None)
     previous = earlier.claim_on(claim.key) if earlier else None
     bottom = previous or job
     claim.saved[CAP] = bottom.saved[CAP] if bottom else now

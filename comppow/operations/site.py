@@ -1,13 +1,16 @@
 """What an administrator runs on a node."""
 
 import os
+import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from comppow.cluster.slurm import hooks
+from comppow.cluster.slurm.accounting import Outbox
+from comppow.cluster.slurm.node import node_devices
 from comppow.control import standing
 from comppow.control.changelog import log, read_log
 from comppow.control.entry import Entry, this_process
@@ -17,14 +20,16 @@ from comppow.control.limits import holders, without_raising
 from comppow.control.location import site_path
 from comppow.control.recovery import clear_up
 from comppow.control.site import Site, site_environment
-from comppow.core.errors import ControlError, DeviceError, InputError
+from comppow.control.user_caps import set_for_user
+from comppow.core.errors import ComppowError, ControlError, DeviceError, InputError, StoreError
 from comppow.core.results.changes import Change, Changes
-from comppow.core.results.site_status import HeldLease, SiteStatus
-from comppow.core.setting import Setting
+from comppow.core.results.site_status import Delivery, HeldLease, SiteStatus
+from comppow.core.setting import Cap, Setting
 from comppow.core.units import NS_PER_S
 from comppow.devices.factory import open_node
 
 _ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_USER_ACTIONS: dict[str, Cap] = {"power": "power_cap_w", "clock": "clock_mhz", "reset-clock": "clock_mhz"}
 
 
 def run_hook(name: str, site_file: Path | None) -> list[str]:
@@ -36,6 +41,43 @@ def run_hook(name: str, site_file: Path | None) -> list[str]:
         return [str(error)]
 
 
+def cap_for_user(site_file: Path | None, words: Sequence[str]) -> Changes:
+    """Do what the user who called sudo asks for: `power PCI WATTS`, `clock PCI MHZ` or `reset-clock PCI`."""
+    caller = os.environ.get("SUDO_UID", "")
+    if os.geteuid() != 0 or not caller.isdecimal():
+        raise ControlError("This is for sudo to run, through the gpu-cap script. docs/leases.md shows how.")
+    request = re.fullmatch(r"(power|clock) (\S+) ([1-9][0-9]{0,4})|(reset-clock) (\S+)", " ".join(words))
+    if request is None:
+        raise InputError("Give `power PCI WATTS`, `clock PCI MHZ` or `reset-clock PCI`, in whole numbers.")
+    action, pci, *value = request[0].split()
+    with site_environment(site_file, hook=True):
+        site = Site.load()
+        device = next((each for each in node_devices() if each.gpu.pci == pci.lower()), None)
+        if device is None:
+            raise InputError(f"There is no GPU at {pci[:100]!r}. `comppow doctor` lists their addresses.")
+        change = set_for_user(
+            device, _USER_ACTIONS[action], int(value[0]) if value else None, int(caller), site
+        )
+    return Changes(changes=[change])
+
+
+def deliver_jobs(site_file: Path | None) -> Delivery:
+    """Take the jobs that have ended on this node to the store. A failure is also put in the node's log."""
+    from comppow.cluster.slurm.delivery import deliver
+
+    with site_environment(site_file, hook=True):
+        accounting = Site.load().accounting
+        if accounting is None:
+            raise InputError(f"Accounting is off. An [accounting] table in {site_path()} turns it on.")
+        try:
+            delivered = deliver(accounting)
+        except (ComppowError, OSError) as error:
+            entry = Entry(id="accounting", owner=this_process(), claims=[])
+            log(Journal(), entry, [Change(action="skipped", note=str(error))])
+            raise StoreError(str(error)) from error
+        return Delivery(store=accounting.store, delivered=delivered, waiting=Outbox().waiting())
+
+
 def enforce_limits(site_file: Path | None, *, node: str | None, observe_only: bool) -> Changes:
     """Make the GPUs match the site file's standing limits, or lift those that it no longer has."""
     with site_environment(site_file):
@@ -43,7 +85,7 @@ def enforce_limits(site_file: Path | None, *, node: str | None, observe_only: bo
         policy, observe = site.policy(node), observe_only or site.observe_only
         warnings = [] if observe else _clear_up()
         if policy:
-            changes = standing.enforce(hooks.node_devices(), site, policy, observe=observe)
+            changes = standing.enforce(node_devices(), site, policy, observe=observe)
         else:
             changes = standing.lift(site, observe=observe)
             name = node or os.uname().nodename
@@ -61,7 +103,7 @@ def hold_until_ended(
     for number in _ENDINGS:
         signal.signal(number, _end)
     with site_environment(site_file):
-        devices = open_node(device).devices if device else hooks.node_devices()
+        devices = open_node(device).devices if device else node_devices()
         if not devices:
             raise DeviceError("No GPU was found. `comppow doctor` says why.")
         # Another lease's lower cap would pass for the node's own, and this one would then hold nothing.
@@ -98,7 +140,9 @@ def site_status(site_file: Path | None) -> SiteStatus:
             policy_file=site.policy_file,
             observe_only=site.observe_only,
             limits=site.limits,
-            approved_commands=site.commands,
+            approved_commands=site.approved_commands(),
+            accounting_store=site.accounting.store if site.accounting else None,
+            jobs_waiting=Outbox().waiting(),
             standing=site.policy(),
             leases=leases,
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from comppow.control.entry import UNITS, name_gpus
 from comppow.core.results.site_status import HeldLease, SiteStatus
 from comppow.core.setting import Setting
+from comppow.core.text import counted
 from comppow.devices.caps import label
 from comppow.present.blocks import Block, Cell, Table, Text
 from comppow.present.changes import local_time
@@ -27,6 +28,9 @@ def present(result: SiteStatus) -> Iterator[Block]:
     if result.standing:
         caps = ", ".join(f"{watts:g}" for watts in result.standing.power_caps_w)
         yield Text(f"Standing power caps in the file: {caps} W")
+    if result.accounting_store:
+        waiting = counted(result.jobs_waiting, "job")
+        yield Text(f"Accounting: to {result.accounting_store}, with {waiting} waiting on this node")
     if result.leases:
         yield Table(["Held by", "Since", "Setting"], [_row(lease) for lease in result.leases])
     else:

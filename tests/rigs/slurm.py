@@ -26,6 +26,7 @@ from tests.rigs.waiting import until
 NAMES = ("n1", "n2")
 USERS = ("daemon", "nobody")
 """Accounts that every Debian system has."""
+_SHIPPED = Path(__file__).parents[2] / "dashboards"
 
 _CONFIGURATION = """\
 ClusterName=test
@@ -97,6 +98,11 @@ class Cluster:
         """A line of shell that works on the job's emulated GPUs; see `emulated_job`."""
         return shlex.join([self.python, emulated_job.__file__, *map(str, arguments)])
 
+    def approve_caps(self, site=""):
+        """Let USERS set caps through the shipped gpu-cap and the real sudo. `site` is added to the site files."""
+        for name, node in self.nodes.items():
+            node.write_site(f'sudo_command = "{self.root / name}/gpu-cap"\n{site}')
+
     def state(self, job):
         return self.run("squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T")
 
@@ -142,7 +148,9 @@ def slurm_cluster(gpus=4, *, live=False, users=False, gres=None):
         until((root / "munge.socket").exists)
         _start(stack, cluster, *_on_loopback(), programs["slurmctld"], "-D", "-c")
         for name in NAMES:
-            _start(stack, cluster, *_on_loopback(), programs["slurmd"], "-D", "-N", name)
+            _start(
+                stack, cluster, *_on_loopback(), *_with_sudoers(cluster), programs["slurmd"], "-D", "-N", name
+            )
         until(lambda: cluster.node_states() == ["idle", "idle"])
         try:
             yield cluster
@@ -170,6 +178,30 @@ def _admit_users(cluster):
         folder.chmod(0o1777)
     for mailboxes in cluster.root.glob("*/sys/emulator"):
         mailboxes.chmod(0o777)
+    needs.program("sudo")
+    (cluster.root / "sudoers.d").mkdir()
+    library = shlex.join(f"{name}={value}" for name, value in fake_amdsmi.environment().items())
+    for name, node in cluster.nodes.items():
+        # The shipped files, with this node's paths in place of the usual ones.
+        command = node.folder / "gpu-cap"
+        script = (
+            (_SHIPPED / "gpu-cap")
+            .read_text()
+            .replace("/opt/comppow/bin/python", f"{library} {cluster.python}")
+        )
+        command.write_text(script.replace("site cap --", f"site cap --site {node.site} --"))
+        command.chmod(0o755)
+        rules = (_SHIPPED / "gpu-cap.sudoers").read_text().replace("/usr/local/sbin/gpu-cap", str(command))
+        (cluster.root / "sudoers.d" / name).write_text(rules.replace("%gpu-users", "%daemon,%nogroup"))
+        (cluster.root / "sudoers.d" / name).chmod(0o440)
+
+
+def _with_sudoers(cluster):
+    """Only a node's jobs see the cluster's rules for sudo. The machine's own stay as they are."""
+    rules = cluster.root / "sudoers.d"
+    if not rules.exists():
+        return []
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/sudoers.d && exec "$@"', str(rules)]
 
 
 def _configure(cluster, gres):

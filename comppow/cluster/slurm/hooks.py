@@ -1,9 +1,11 @@
 """Slurm's Prolog and Epilog. A status other than 0 drains the node, so only a failed restore raises."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
+from comppow.cluster.slurm import accounting
 from comppow.cluster.slurm.gres import job_sockets
+from comppow.cluster.slurm.node import node_devices
 from comppow.cluster.slurm.request import parse_request
 from comppow.control.changelog import log
 from comppow.control.entry import Claim, Entry, socket_of
@@ -14,20 +16,15 @@ from comppow.control.recovery import clear_up
 from comppow.control.site import Site
 from comppow.control.standing import enforce
 from comppow.control.undo import finder, undo
+from comppow.control.user_caps import BACKSTOP_SUFFIX
 from comppow.core.errors import ComppowError
 from comppow.core.results.changes import Change
 from comppow.core.setting import Setting
 from comppow.core.site import Owner
-from comppow.devices.factory import VENDORS, find_devices
 from comppow.devices.interfaces import Device
 
 _TENANCY = ".tenancy"
 """Every job is noted as a user of its GPUs, since Slurm can give one GPU to several as shards or by MPS."""
-
-
-def node_devices() -> list[Device]:
-    """All of them: the visibility variables in a hook's environment are the job's."""
-    return next((list(found) for vendor in VENDORS if (found := find_devices(vendor))), [])
 
 
 def prolog(environment: Mapping[str, str]) -> list[str]:
@@ -42,8 +39,10 @@ def prolog(environment: Mapping[str, str]) -> list[str]:
         job.cover(site)
         job.start(site, environment.get("SLURM_JOB_GPUS", ""), environment.get("SLURM_JOB_COMMENT", ""))
     except Exception as error:  # Nothing that a job or a vendor's library does may drain the node.
-        job.skip(str(error) if isinstance(error, ComppowError) else repr(error))
+        job.skip(_reason(error))
         job.restore()
+    if environment.get("SLURM_JOB_GPUS"):
+        job.account(lambda: accounting.begin(owner, environment, job.sockets, job.shared, job.doubt))
     return job.skipped
 
 
@@ -52,14 +51,22 @@ def epilog(environment: Mapping[str, str]) -> list[str]:
     if (owner := _owner(environment)) is None:
         return ["SLURM_JOB_ID is not set, so this is not an Epilog. Nothing was changed."]
     job = _Job(owner)
-    job.end()
+    job.account(lambda: accounting.finish(owner, environment, job.lease()))
+    # A user's lease is restored with that user's rights, which end with the job.
     job.clear_up()
+    job.end()
     return job.skipped
 
 
 class _Job:
     def __init__(self, owner: Owner) -> None:
         self.skipped: list[str] = []
+        self.sockets: list[str] = []
+        """The GPUs that the job has all of."""
+        self.shared: list[str] = []
+        """Those of them that another job has too."""
+        self.doubt: str | None = "Which GPUs it had is not known. `comppow site log` on its node says why."
+        """Why the counters of `sockets` would not be the job's own."""
         self._owner = owner
         self._id = f"slurm-{owner.job_id}"
         self._journal = Journal()
@@ -96,6 +103,8 @@ class _Job:
         with self._journal.locked():
             self._journal.write(self._tenancy)
         shared = self._share()
+        self.sockets, self.shared = whole, shared
+        self.doubt = accounting.SHARED if partial or shared else None
         request = parse_request(comment)
         if request is None or request == Setting():
             return
@@ -110,7 +119,19 @@ class _Job:
         if own & set(self._share()):
             self.restore()
 
+    def account(self, step: Callable[[], None]) -> None:
+        """Take one step of accounting, if the site wants it. Whatever goes wrong is only noted."""
+        try:
+            if Site.load_or_empty().accounting:
+                step()
+        except Exception as error:
+            self.skip(f"The job is not accounted for. {_reason(error)}")
+
+    def lease(self) -> Entry | None:
+        return self._journal.own(self._id)
+
     def restore(self) -> None:
+        self._end(self._id + BACKSTOP_SUFFIX)
         self._end(self._id)
 
     def end(self) -> None:
@@ -140,9 +161,10 @@ class _Job:
             common = [claim.key for claim in self._tenancy.claims if other.claim_on(claim.key)]
             if common and other.id != self._tenancy.id:
                 shared += common
-                lease = self._journal.own(other.id.removesuffix(_TENANCY))
-                if lease and lease.is_on(common):
-                    self._end(lease.id)
+                for suffix in (BACKSTOP_SUFFIX, ""):
+                    lease = self._journal.own(other.id.removesuffix(_TENANCY) + suffix)
+                    if lease and lease.is_on(common):
+                        self._end(lease.id)
         return list(dict.fromkeys(shared))
 
     def _end(self, lease_id: str) -> None:
@@ -154,6 +176,10 @@ class _Job:
 
     def _log(self, changes: Sequence[Change]) -> None:
         log(self._journal, Entry(id=self._id, owner=self._owner, claims=[]), changes)
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, ComppowError | OSError) else repr(error)
 
 
 def _owner(environment: Mapping[str, str]) -> Owner | None:

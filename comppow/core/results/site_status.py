@@ -35,3 +35,14 @@ class SiteStatus(Result, frozen=True, kw_only=True, tag="site-status"):
     approved_commands: dict[Cap, Commands]
     standing: NodePolicy | None
     leases: list[HeldLease]
+    accounting_store: str | None
+    jobs_waiting: int
+    """Jobs that have ended here, and have not reached the store."""
+
+
+class Delivery(Result, frozen=True, kw_only=True, tag="site-delivery"):
+    """The result of `comppow site deliver`, in jobs."""
+
+    store: str
+    delivered: int
+    waiting: int
