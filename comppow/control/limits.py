@@ -28,20 +28,34 @@ def controls_of(devices: Sequence[Device], site: Site, journal: Journal | None) 
 
 
 def obstacles(devices: Sequence[Device], cap: Cap) -> list[str]:
-    """Why this process cannot set a cap on these GPUs, as far as can be told without writing."""
+    """Why this process cannot set a cap on these GPUs, in sentences. GPUs with one cause share one."""
     gpus_by_cause: dict[str, list[str]] = {}
     try:
-        site, journal = surroundings(devices)
-        for device, control in zip(devices, controls_of(devices, site, journal), strict=True):
-            if cause := control.obstacle(cap) or (
-                journal and (journal.obstacle() or _holder(device, journal))
-            ):
+        for device in devices:
+            if cause := _cause(device, cap):
                 gpus_by_cause.setdefault(cause, []).append(device.gpu.id)
     except ComppowError as error:
         return [str(error)]
     return [
         f"Cannot set the {label(cap)} of {name_gpus(gpus)}: {why}." for why, gpus in gpus_by_cause.items()
     ]
+
+
+def obstacle_of(device: Device, cap: Cap) -> str | None:
+    """Why this process cannot set a cap on one GPU, as far as can be told without writing."""
+    try:
+        return _cause(device, cap)
+    except ComppowError as error:
+        return str(error)
+
+
+def _cause(device: Device, cap: Cap) -> str | None:
+    site, journal = surroundings([device])
+    (control,) = controls_of([device], site, journal)
+    cause = control.obstacle(cap)
+    if cause or journal is None:
+        return cause
+    return journal.obstacle() or _holder(device, journal)
 
 
 def allowed_range(devices: Sequence[Device], cap: Cap) -> Range:

@@ -7,7 +7,7 @@ from comppow.control.lease import active_leases, allowed_range, hold, obstacles
 from comppow.core.errors import ControlError
 from comppow.core.setting import Setting
 from comppow.devices.factory import open_node
-from tests.rigs import fake_nvml
+from tests.rigs import amd_tree, fake_nvml
 from tests.rigs.cappable_node import FACTORY
 from tests.rigs.holders import holder
 from tests.rigs.waiting import until
@@ -50,7 +50,7 @@ def test_earlier_values_come_back_and_not_the_factorys(node, devices):
 def test_a_write_that_fails_on_one_gpu_is_named_and_changes_none(node, fault, setting, words):
     node.fault(2, fault)
     if fault == "virtual":
-        (node.device(2) / "device").write_text("0x74b5\n")
+        amd_tree.make_virtual(node.device(2))
     message = refusal(open_node("amd").devices, setting)
     assert [word for word in words if word not in message] == []
     assert node.caps() == [FACTORY] * 3

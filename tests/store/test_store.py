@@ -12,7 +12,7 @@ from comppow import ComppowError, Measurement, Setting, Store
 from comppow.core.sweep import Point, Sweep
 from comppow.store.draft import drafting
 from comppow.store.item import Meta
-from comppow.store.sweeps import read_sweep, write_sweep
+from comppow.store.sweeps import put_sweep, read_sweep
 
 WRITER = """
 import sys, pandas
@@ -118,6 +118,4 @@ points = st.builds(
 
 @given(st.lists(points, min_size=1, max_size=4))
 def test_a_sweep_comes_back_as_it_went_in(store, points):
-    assert read_sweep(write_sweep(store, Sweep(points=tuple(points)), Meta(kind="sweep"))).points == tuple(
-        points
-    )
+    assert read_sweep(put_sweep(store, Sweep(points=tuple(points)))).points == tuple(points)
