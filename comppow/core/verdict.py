@@ -15,6 +15,16 @@ class Ratio(NamedTuple):
     low: float
     high: float
 
+    @property
+    def rise_pct(self) -> tuple[float, float]:
+        """The interval, as a slowdown is given."""
+        return 100 * (self.low - 1), 100 * (self.high - 1)
+
+    @property
+    def fall_pct(self) -> tuple[float, float]:
+        """The interval, as a saving is given."""
+        return 100 * (1 - self.high), 100 * (1 - self.low)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
@@ -32,3 +42,5 @@ class Verdict:
     pairs: int = 0
     needed_s: float | None = None
     """With `inconclusive`, how long a new experiment would have to be to settle it, where that can be told."""
+    notes: tuple[str, ...] = ()
+    """What else the experiment saw that bears on the advice."""
