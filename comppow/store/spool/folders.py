@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from comppow.core.atomic import replace_file
 from comppow.core.errors import StoreError
 from comppow.core.text import encodable
 from comppow.store.draft import to_json
@@ -115,7 +116,7 @@ def create_spool(store_path: Path, meta: Meta, rate_hz: float) -> tuple[Spool, i
             (folder / name).touch()
         descriptor = hold(folder)
         header = _Header(layout.SPOOL_VERSION, _boot(), rate_hz, meta)
-        layout.replace_file(folder / layout.HEADER, to_json(header))
+        replace_file(folder / layout.HEADER, to_json(header))
     except OSError:
         if descriptor is not None:
             os.close(descriptor)

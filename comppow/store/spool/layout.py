@@ -9,7 +9,6 @@
 """
 
 import json
-import os
 import struct
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -87,16 +86,6 @@ def read_state(folder: Path) -> State:
         return State.decode((folder / STATE).read_bytes())
     except FileNotFoundError:
         return State()
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Readers see the old content or the new, even after a power cut."""
-    draft = path.with_suffix(".new")
-    with open(draft, "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def _sensor(fields: dict[str, Any] | None) -> SensorInfo | None:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from comppow.core.atomic import replace_file
 from comppow.store.spool import layout
 
 MAX_PENDING_BYTES = 8 * 2**20
@@ -65,7 +66,7 @@ class SpoolWriter:
             os.utime(self._heartbeat)
             self._write_blocks()
             if (state := repr(self.state)) != self._written_state:
-                layout.replace_file(self.folder / layout.STATE, self.state.encode())
+                replace_file(self.folder / layout.STATE, self.state.encode())
                 self._written_state = state
             if time.monotonic() - self._synced_s > SYNC_EVERY_S:
                 self._synced_s = time.monotonic()
