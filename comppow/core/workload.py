@@ -11,11 +11,13 @@ COLLECTIVES = ("all-gather", "all-reduce", "reduce-scatter", "all-to-all")
 MAX_DIMENSION = 2**24
 MAX_COLLECTIVE_BYTES = 10**12
 
-_FORMS = "gemm:MxNxK[:dtype], all-gather:SIZE, all-reduce:SIZE, py:module:function, or A+B for two at once"
+_FORMS = "gemm:MxNxK[:dtype], copy:SIZE, all-gather:SIZE, all-reduce:SIZE, py:module:function, or A+B for two at once"
 
 
 @dataclass(frozen=True)
 class Gemm:
+    """An M x K matrix times a K x N one."""
+
     m: int
     n: int
     k: int
@@ -42,10 +44,22 @@ class Collective:
     size_bytes: int
 
     def __str__(self) -> str:
-        for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-            if self.size_bytes >= scale and self.size_bytes % (scale // 100) == 0:
-                return f"{self.operation}:{self.size_bytes / scale:g}{unit}"
-        return f"{self.operation}:{self.size_bytes}B"
+        return f"{self.operation}:{_spell_size(self.size_bytes)}"
+
+
+@dataclass(frozen=True)
+class Copy:
+    """A copy of one buffer to another within a GPU's memory."""
+
+    size_bytes: int
+
+    @property
+    def least_bytes(self) -> int:
+        """Each byte is read once and written once."""
+        return 2 * self.size_bytes
+
+    def __str__(self) -> str:
+        return f"copy:{_spell_size(self.size_bytes)}"
 
 
 @dataclass(frozen=True)
@@ -59,7 +73,7 @@ class Function:
         return f"py:{self.module}:{self.function}"
 
 
-Operator = Gemm | Collective | Function
+Operator = Gemm | Collective | Copy | Function
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,7 @@ class Workload:
 
 
 def parse_workload(text: str) -> Workload:
+    """Read a workload as the command line spells it, such as `gemm:8192x8192x8192+all-gather:160MB`."""
     parts = text.split("+")
     if len(parts) > 2:
         raise InputError(f"{text!r} joins {len(parts)} operators, and at most two can run at once.")
@@ -89,13 +104,26 @@ def _parse_operator(text: str) -> Operator:
     if kind == "gemm":
         return _parse_gemm(text, rest.lower())
     if kind in COLLECTIVES and rest:
-        size_bytes = parse_bytes(rest)
-        if not 0 < size_bytes <= MAX_COLLECTIVE_BYTES:
-            raise InputError(f"{text!r}: a collective's size must be between 1 B and 1 TB.")
-        return Collective(kind, size_bytes)
+        return Collective(kind, _parse_size(text, rest))
+    if kind == "copy" and rest:
+        return Copy(_parse_size(text, rest))
     if kind == "py" and (match := re.fullmatch(r"([\w.]+):(\w+)", rest)):
         return Function(match[1], match[2])
     raise InputError(f"{text!r} is not a workload. Use {_FORMS}.")
+
+
+def _parse_size(text: str, rest: str) -> int:
+    size_bytes = parse_bytes(rest)
+    if not 0 < size_bytes <= MAX_COLLECTIVE_BYTES:
+        raise InputError(f"{text!r}: the size must be between 1 B and 1 TB.")
+    return size_bytes
+
+
+def _spell_size(size_bytes: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size_bytes >= scale and size_bytes % (scale // 100) == 0:
+            return f"{size_bytes / scale:g}{unit}"
+    return f"{size_bytes}B"
 
 
 def _parse_gemm(text: str, rest: str) -> Gemm:

@@ -88,6 +88,15 @@ def _make_gpu(root, index, device_id):
         "max_engine_clk_fcompute": 2100,
     }
     _kfd_node(root, index + 1, 28_851 + index, properties)
+    if device_id == MI300X_VF:
+        make_virtual(device)
+
+
+def make_virtual(device, *, writable=()):
+    """Turn a GPU into a guest's, whose driver takes writes only to the files named."""
+    (device / "device").write_text(f"{MI300X_VF:#06x}\n")
+    for file in (device / "pp_od_clk_voltage", *device.glob("hwmon/*/power1_cap")):
+        file.chmod(0o644 if file.name in writable else 0o444)
 
 
 def pm_metrics(*, ticks=5_000_000, parts_j=(6e5, 2.5e5, 1.5e5), socket_j=None, ip=(13, 0, 6), **gauges):
@@ -120,10 +129,20 @@ def pm_metrics(*, ticks=5_000_000, parts_j=(6e5, 2.5e5, 1.5e5), socket_j=None, i
         round(100 * memory_gb_s / HBM_PEAK_GB_S * Q10),
     )
     struct.pack_into("<I", table, 1368, now["limited_ticks"] % 2**32)
+    struct.pack_into("<I", table, 1372, round(now["hot_ticks"]) % 2**32)
     struct.pack_into("<8I", table, 1388, *[round(now["clock_mhz"] * Q10)] * 8)
     link_kb = [0, *[round(now["link_bytes"] / 7 / 1024 * Q10)] * 7]
     struct.pack_into("<16Q", table, 1612, *link_kb, *link_kb)
     return table
+
+
+def published(table):
+    """A simulated GPU's table as keywords for the two files. Their power and clock are the lagging spot ones."""
+    names = ("power_cap_w", "temperature_c", "busy_pct", "memory_pct", "clock_sum_mhz")
+    values = {
+        name: getattr(table, name) for name in (*names, "busy_s", "hbm_bytes", "link_bytes", "limited_ticks")
+    }
+    return values | {"power_w": table.spot_power_w, "clock_mhz": table.spot_clock_mhz}
 
 
 def gpu_metrics(*, ticks=5_000_000, socket_j=1e6, boot_ns=0, **gauges):
@@ -140,7 +159,14 @@ def gpu_metrics(*, ticks=5_000_000, socket_j=1e6, boot_ns=0, **gauges):
     return table
 
 
-_IDLE = {"power_w": 140, "power_cap_w": 750, "clock_mhz": 132, "temperature_c": 40, "clock_sum_mhz": 0}
+_IDLE = {
+    "power_w": 140,
+    "power_cap_w": 750,
+    "clock_mhz": 132,
+    "temperature_c": 40,
+    "clock_sum_mhz": 0,
+    "hot_ticks": 0,
+}
 _IDLE |= dict.fromkeys(["busy_pct", "memory_pct", "busy_s", "hbm_bytes", "link_bytes", "limited_ticks"], 0)
 
 

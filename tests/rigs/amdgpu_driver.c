@@ -1,4 +1,4 @@
-/* Preloaded beside AMD's real library, so that plain files answer its writes as the amdgpu driver would.
+/* Preloaded so that plain files under ROOT answer writes, as from AMD's real library, as the amdgpu driver would.
  * Each write to a control is logged to $AMDGPU_WRITES. It keeps one GPU's limits, for one process. */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -9,6 +9,10 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#ifndef ROOT
+#define ROOT "/sys/"
+#endif
 
 enum { LOW = 500, HIGH = 2100 };
 static int low = LOW, high = HIGH, next_low = LOW, next_high = HIGH;
@@ -35,7 +39,7 @@ static int edit_limits(const char *command) {
 ssize_t write(int file, const void *data, size_t size) {
     char link[32], folder[4096] = "", text[64] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    if (readlink(link, folder, sizeof folder - 1) < 0 || strncmp(folder, "/sys/", 5))
+    if (readlink(link, folder, sizeof folder - 1) < 0 || strncmp(folder, ROOT, strlen(ROOT)))
         return syscall(SYS_write, file, data, size);
 
     char *name = strrchr(folder, '/');

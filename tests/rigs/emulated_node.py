@@ -1,5 +1,6 @@
 """An MI300X node that runs in real time behind real files."""
 
+import json
 import os
 import re
 import subprocess
@@ -20,6 +21,8 @@ FAULTS = (
     "frozen",  # pm_metrics stops changing.
     "frozen-all",  # So do gpu_metrics and hwmon.
     "inconsistent",  # The components no longer sum to the socket.
+    "swapped",  # XCD and HBM change places.
+    "deaf",  # Limits read back as set, and do nothing.
     "reset",  # Every energy counter starts again from 0.
     "unknown-version",
     "slow",  # Each read of pm_metrics blocks for 2 ms.
@@ -33,9 +36,9 @@ class EmulatedNode:
     def __init__(self, sysfs, count):
         self.sysfs, self.count = sysfs, count
 
-    def work(self, *step, gpus=(0,), steps=None):
+    def work(self, *step, gpus=(0,), steps=None, barrier=False):
         """Start work from this process: workloads and idle seconds, repeated."""
-        return Work(step, gpus, steps=steps, sysfs=self.sysfs)
+        return Work(step, gpus, steps=steps, sysfs=self.sysfs, barrier=barrier)
 
     def job(self, *arguments):
         """The command line of a child process that does such work; see `emulated_job`."""
@@ -87,12 +90,16 @@ class EmulatedNode:
 
 
 @contextmanager
-def emulated_node(sysfs, count=8, *, seed=0, period_s=0.002, device_id=amd_tree.MI300X):
-    """Build the tree at `sysfs` and keep it alive. The firmware ticks at 1 kHz, and is published each `period_s`."""
+def emulated_node(sysfs, count=8, *, seed=0, period_s=0.002, device_id=amd_tree.MI300X, chips=None):
+    """Build the tree at `sysfs` and keep it alive. The firmware ticks at 1 kHz, and is published each `period_s`.
+
+    `chips` has each GPU's changes to `Chip`, such as `{"idle_dip": 0.45}`, or those of `simulation.unlike_chips`.
+    """
     sysfs = amd_tree.make_tree(sysfs, count, device_id=device_id)
     (sysfs / "emulator").mkdir()
     os.chmod(sysfs / "emulator", 0o777)
     command = [sys.executable, "-m", "tests.rigs.emulator", *map(str, (sysfs, count, seed, period_s))]
+    command.append(json.dumps(chips or [{}] * count))
     with (
         _promptly(),
         subprocess.Popen(command, stdin=subprocess.PIPE, cwd=Path(__file__).parents[2]) as process,

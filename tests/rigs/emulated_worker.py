@@ -4,10 +4,9 @@ import json
 import os
 import shlex
 import sys
-import time
 from pathlib import Path
 
-from tests.rigs.emulated_job import PROGRESS, Work, mailbox
+from tests.rigs.emulated_job import EXECUTION, Work, mailbox
 
 
 def interpreter(folder):
@@ -18,25 +17,15 @@ def interpreter(folder):
     return path
 
 
-def _reach(work, index, steps):
-    """The steps done, once they are at least `steps`, and when the last of them ended."""
-    while True:
-        work_id, done, end_ns = PROGRESS.unpack(mailbox(work.sysfs, index, "progress").read_bytes())
-        if work_id == work.id and done >= steps:
-            return done, end_ns
-        time.sleep(0.005)
-
-
 def _run(index, workload, bursts):
-    work, executions = Work([workload], [index]), []
-    steps, start_ns = _reach(work, index, 1)
-    for burst, (_, count) in enumerate(bursts):
-        done, end_ns = _reach(work, index, steps + count)
-        cycle_ns = (end_ns - start_ns) // (done - steps)
-        executions += [
-            (0, burst, at, start_ns + at * cycle_ns, start_ns + (at + 1) * cycle_ns) for at in range(count)
-        ]
-        steps, start_ns = done, end_ns
+    step = [part for delay_s, count in bursts for part in (float(delay_s), [workload, count])]
+    work = Work(step, [index], steps=1, timed=True)
+    work.wait(1, period_s=0.005)
+    log = EXECUTION.iter_unpack(mailbox(work.sysfs, index, "executions").read_bytes())
+    spans = [span for work_id, *span in log if work_id == work.id]
+    turns = [(burst, at) for burst, (_, count) in enumerate(bursts) for at in range(count)]
+    operators = len(spans) // len(turns)
+    executions = [(place, *turns[row // operators], *times) for row, (place, *times) in enumerate(spans)]
     work.stop()
     return {"executions": executions, "starved": False, "graph_executions": 1}
 

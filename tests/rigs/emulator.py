@@ -1,9 +1,9 @@
 """The process behind an emulated node: simulated GPUs, in real time, publishing to sysfs files.
 
-Usage: python -m tests.rigs.emulator SYSFS COUNT SEED PERIOD_S. It ends when its standard input closes.
+Usage: python -m tests.rigs.emulator SYSFS COUNT SEED PERIOD_S CHIPS, the last a JSON list of each GPU's changes to
+`Chip`. It ends when its standard input closes.
 """
 
-import dataclasses
 import json
 import os
 import random
@@ -22,35 +22,35 @@ from comppow.devices.simulated.chip import DEFAULT_COMM_CUS, Chip
 from comppow.devices.simulated.engine import Engine, Stream
 from comppow.devices.simulated.phases import phases_of
 from tests.rigs import amd_tree
-from tests.rigs.emulated_job import PROGRESS, mailbox
+from tests.rigs.emulated_job import EXECUTION, PROGRESS, mailbox
 
 TRUTH = struct.Struct("<qq3d")
 """Host time, firmware time, and the true XCD, IOD and HBM energy."""
 BASE_J = (6e5, 2.5e5, 1.5e5)
 BASE_TICKS = 5_000_000
-GAUGES = ("power_w", "power_cap_w", "clock_mhz", "temperature_c", "busy_pct", "memory_pct")
-COUNTERS = ("busy_s", "hbm_bytes", "link_bytes", "limited_ticks")
+BARRIER_POLL_S = 0.001
+"""How late, at most, a GPU that waits at a barrier sees the last one arrive."""
 
 
 class EmulatedGpu:
-    def __init__(self, root, index, seed):
+    def __init__(self, root, index, seed, changes, node):
         rng = random.Random(f"{seed} {index}")
-        chip = dataclasses.replace(Chip(), drift_ppm=rng.uniform(-30, 30), thermal_s=0.5)
+        chip = Chip(**{"drift_ppm": rng.uniform(-30, 30), "thermal_s": 0.5} | changes)
         self.engine = Engine(chip, rng)
-        self.root, self.index, self.rng = root, index, rng
+        self.root, self.index, self.rng, self.node = root, index, rng, node
         self.device, self.hwmon = amd_tree.device_folder(root, index), amd_tree.hwmon_folder(root, index)
         self.files = {
             name: os.open(self.device / name, os.O_WRONLY) for name in ("pm_metrics", "gpu_metrics")
         }
         self.files["power"] = os.open(self.hwmon / "power1_input", os.O_WRONLY)
         self.files["busy"] = os.open(self.device / "gpu_busy_percent", os.O_WRONLY)
-        for name, flags in (("progress", 0), ("truth", os.O_APPEND)):
+        for name, flags in (("progress", 0), ("truth", os.O_APPEND), ("executions", os.O_APPEND)):
             self.files[name] = os.open(mailbox(root, index, name), os.O_WRONLY | os.O_CREAT | flags, 0o644)
         self.zero_ns = time.time_ns() - round(self.engine.now_s * 1e9)
         self.caps = {"clock_mhz": 2100.0, "power_cap_w": 750.0}
-        self.base_j, self.fault, self.clock_sum_mhz, self.published_ticks = BASE_J, "", 0.0, 0
+        self.base_j, self.fault = BASE_J, ""
         self.work, self.script, self.position, self.steps, self.step_ns, self.wake_s = None, [], 0, 0, 0, 0.0
-        self.step_open = False
+        self.step_open, self.running = False, None
 
     def obey(self):
         """Take up what drivers, jobs and tests have written."""
@@ -65,8 +65,8 @@ class EmulatedGpu:
         if work and not _alive(work["pid"]):
             work = None
         if work != self.work:
-            self.work, self.position, self.steps, self.step_open = work, 0, 0, False
-            self.script = [_compile(each) for each in work["step"]] if work else []
+            self.work, self.position, self.steps, self.step_open, self.running = work, 0, 0, False, None
+            self.script = [part for each in work["step"] for part in _compile(each)] if work else []
             self.engine.comm_cus = (work and work["comm_cus"]) or DEFAULT_COMM_CUS
             self.engine.start([])
 
@@ -81,11 +81,34 @@ class EmulatedGpu:
         if self.fault != "vanished":
             self._publish()
 
+    def _host_ns(self, engine_s):
+        return self.zero_ns + round(engine_s * 1e9)
+
+    def _waits_for_others(self):
+        """Under a barrier, a step starts when every GPU of the work has ended the one before."""
+        if self.position or not self.work.get("barrier"):
+            return False
+        others = [self.node[index] for index in self.work["gpus"]]
+        if any(other.work != self.work or other.steps < self.steps for other in others):
+            self.wake_s = self.engine.now_s + BARRIER_POLL_S
+        else:
+            last_ns = max((other.step_ns for other in others if other.steps == self.steps), default=0)
+            self.wake_s = (last_ns - self.zero_ns) / 1e9 - 1e-6
+        return self.wake_s > self.engine.now_s
+
     def _next_operation(self):
+        if self.running:
+            start_s, streams = self.running
+            for place, stream in enumerate(streams):
+                spans = EXECUTION.pack(
+                    self.work["id"], place, self._host_ns(start_s), self._host_ns(stream.end_s)
+                )
+                os.write(self.files["executions"], spans)
+            self.running = None
         if self.position == 0 and self.step_open:
             self.steps, self.step_open = self.steps + 1, False
-            self.step_ns = self.zero_ns + round(self.engine.now_s * 1e9)
-        if not self.script or self.steps == self.work["steps"]:
+            self.step_ns = self._host_ns(self.engine.now_s)
+        if not self.script or self.steps == self.work["steps"] or self._waits_for_others():
             return
         operation = self.script[self.position]
         self.position, self.step_open = (self.position + 1) % len(self.script), True
@@ -94,23 +117,24 @@ class EmulatedGpu:
         else:
             noise = self.engine.chip.execution_noise
             self.engine.start([Stream(phases, self.rng.gauss(1, noise)) for phases in operation])
+            if self.work.get("timed"):
+                self.running = self.engine.now_s, self.engine.streams
 
     def _publish(self):
         table, files = self.engine.table, self.files
         ticks = BASE_TICKS + table.ticks
-        self.clock_sum_mhz += table.clock_mhz * (table.ticks - self.published_ticks)
-        self.published_ticks = table.ticks
         true_j = (table.xcd_j, table.iod_j, table.hbm_j)
         os.write(files["truth"], TRUTH.pack(time.time_ns(), ticks * 10**6, *true_j))
         parts_j = [base + joules for base, joules in zip(self.base_j, true_j, strict=True)]
-        values = {name: getattr(table, name) for name in GAUGES + COUNTERS}
-        values |= {"ticks": ticks, "socket_j": sum(parts_j), "clock_sum_mhz": self.clock_sum_mhz}
+        values = amd_tree.published(table) | {"ticks": ticks, "socket_j": sum(parts_j)}
         if self.fault == "zeroed":
             parts_j = [0, 0, 0]
         elif self.fault == "inconsistent":
             parts_j[0] = self.base_j[0] + self.fault_j[0] + (true_j[0] - self.fault_j[0]) * 4
         elif self.fault == "frozen-components":
             parts_j = [base + joules for base, joules in zip(self.base_j, self.fault_j, strict=True)]
+        elif self.fault == "swapped":
+            parts_j.reverse()
         ip = (14, 9, 9) if self.fault == "unknown-version" else (13, 0, 6)
         self.table = amd_tree.pm_metrics(parts_j=parts_j, ip=ip, **values)
         # A file that was swapped for a pipe or a folder is left stale, for those who hold it open.
@@ -119,14 +143,14 @@ class EmulatedGpu:
         if self.fault != "frozen-all":
             boot_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
             os.pwrite(files["gpu_metrics"], amd_tree.gpu_metrics(boot_ns=boot_ns, **values), 0)
-            os.pwrite(files["power"], b"%10d\n" % (round(table.power_w) * 10**6), 0)
+            os.pwrite(files["power"], b"%10d\n" % (round(table.spot_power_w) * 10**6), 0)
             os.pwrite(files["busy"], b"%3d\n" % round(table.busy_pct), 0)
         os.pwrite(
             files["progress"], PROGRESS.pack(self.work["id"] if self.work else 0, self.steps, self.step_ns), 0
         )
 
     def _cap(self, cap, value):
-        if value > 0 and value != self.caps[cap]:
+        if value > 0 and value != self.caps[cap] and self.fault != "deaf":
             self.caps[cap] = value
             self.engine.request(cap, value)
 
@@ -161,8 +185,9 @@ class EmulatedGpu:
 
 def _compile(operation):
     if isinstance(operation, float | int):
-        return float(operation)
-    return [phases_of(operator) for operator in parse_workload(operation).operators]
+        return [float(operation)]
+    workload, count = (operation, 1) if isinstance(operation, str) else operation
+    return [[phases_of(operator) for operator in parse_workload(workload).operators]] * count
 
 
 def _read(path):
@@ -179,8 +204,9 @@ def _alive(pid):
         return False
 
 
-def main(root, count, seed, period_s):
-    gpus = [EmulatedGpu(Path(root), index, seed) for index in range(int(count))]
+def main(root, count, seed, period_s, chips):
+    gpus, changes = [], json.loads(chips)
+    gpus += [EmulatedGpu(Path(root), index, seed, changes[index], gpus) for index in range(int(count))]
     period_s, turn = float(period_s), 0
     while True:
         # Each GPU reads its mail about every 8 ms, in turn, so that no one pass is long.

@@ -17,7 +17,8 @@ def install(monkeypatch, rocm="10.1"):
 def set_faults(device_folder, *faults):
     """Replace one GPU's faults.
 
-    Writes: `refuse`, `ignore`, each also with `-power`, `-clock` or `-level`; and `slow`.
+    Writes: `refuse`, `ignore`, each also with `-power`, `-clock` or `-level`; `slow`; and `guest`,
+    for the releases that decline in any virtual machine.
     Reads: `too-old`, `average-power-only`.
     """
     (Path(device_folder) / "fake_faults").write_text(" ".join(faults))

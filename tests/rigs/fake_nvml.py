@@ -190,6 +190,7 @@ _ACTIONS = {
     "DeviceGetMigDeviceHandleByIndex": _open_slice,
     "DeviceGetFieldValues": _fields,
     "DeviceGetClockInfo": _clock,
+    "DeviceGetTemperatureV": lambda library, state, reply: setattr(reply, "temperature", 61),
     "DeviceGetPciInfo": _pci,
     "DeviceGetUtilizationRates": _utilization,
     "DeviceGetSupportedMemoryClocks": lambda library, state, *out: _listing([2619, 1593], *out),

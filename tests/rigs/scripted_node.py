@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import time
 
 from comppow.devices import batches
@@ -47,6 +48,8 @@ class ScriptedGpu:
         self.stopped = set()
         """Names of the files that are no longer written."""
         self.hwmon_scale = 1
+        self.lag_s, self.spot_w = 0.1, sum(self.parts_w)
+        """Spot power follows the truth through a first-order lag, as on a real MI300."""
         self._advance(0)
 
     def sample(self, sensor, duration_s, period_s=0.01):
@@ -71,14 +74,15 @@ class ScriptedGpu:
         ]
         for name, rate in self.gauge_rates.items():
             self.gauges[name] = round(self.gauges.get(name, 0) + rate * duration_s, 6)
+        self.spot_w += -math.expm1(-duration_s / self.lag_s) * (sum(self.parts_w) - self.spot_w)
         values = {
             "ticks": self.ticks,
             "socket_j": sum(self.parts_j),
-            "power_w": sum(self.parts_w),
+            "power_w": self.spot_w,
         } | self.gauges
         values["limited_ticks"] = round(values.get("limited_ticks", 0))
         self._write("gpu_metrics", amd_tree.gpu_metrics(**values))
-        self._write("power1_input", b"%12d\n" % round(sum(self.parts_w) * self.hwmon_scale * 1e6))
+        self._write("power1_input", b"%12d\n" % round(round(self.spot_w) * self.hwmon_scale * 1e6))
         values["parts_j"] = self.parts_j
         spoiled = self.spoil(values)
         self._write("pm_metrics", amd_tree.pm_metrics(**values) if spoiled is None else spoiled)

@@ -12,7 +12,7 @@ from comppow.core.workload import parse_workload
 from comppow.devices.factory import Node
 from comppow.devices.interfaces import Burst
 from comppow.devices.simulated.chip import COMPUTE_UNITS, Chip
-from comppow.devices.simulated.device import SimulatedDevice
+from comppow.devices.simulated.device import SimulatedDevice, SimulatedNode
 from comppow.devices.simulated.phases import Phase
 
 SPREADS = {
@@ -64,6 +64,30 @@ def simulated_device(seed=0, chip=None):
 
 def node_of(device):
     return Node((device,), device.clock, device.open_runner, "simulated")
+
+
+def unlike_chips(count, seed=0):
+    """Changes to `Chip` for one node's GPUs. They need unlike voltages and run unlike hot, so at a limit their
+    clocks differ by about 5%, as those of a real MI300X node do."""
+    rng = random.Random(f"node {seed}")
+    chips = []
+    for _ in range(count):
+        volts = rng.uniform(0.96, 1.04)
+        chips.append(
+            {"floor_v": Chip.floor_v * volts, "top_v": Chip.top_v * volts}
+            | {
+                "leakage_w_per_v": Chip.leakage_w_per_v * rng.uniform(0.75, 1.25),
+                "ambient_c": rng.uniform(27, 42),
+            }
+        )
+    return chips
+
+
+def simulated_node(count=8, seed=0, **changes):
+    """A node of unlike chips on one virtual clock. Its runner ends each execution with a barrier."""
+    chips = [Chip(**own | changes) for own in unlike_chips(count, seed)]
+    node = SimulatedNode(chips, seed=seed, kernels=KERNELS)
+    return Node(node.devices, node.clock, node.open_runner, "simulated")
 
 
 class Truth:

@@ -54,6 +54,11 @@ class Chip:
     fabric_trim: float = 0.2
     switch_s: float = 1e-3
 
+    spot_lag_s: float = 0.1
+    """Spot power and clock follow the truth through this first-order lag, as measured on two MI300s."""
+    idle_dip: float = 0.0
+    """How much longer work takes 2 to 20 ms after a pause. AMD reports up to 0.45 for a GEMM on an MI355X."""
+
     burst_noise: float = 0.003
     execution_noise: float = 0.003
     power_noise: float = 0.004

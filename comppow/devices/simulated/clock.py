@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from comppow.core.units import NS_PER_S
@@ -19,10 +19,12 @@ class _Timer:
 
 
 class SimulatedClock:
-    """The host's clock, which moves only as the engine does."""
+    """The host's clock, which moves only as its GPUs' engines do."""
 
-    def __init__(self, engine: Engine, rng: random.Random, epoch_ns: int) -> None:
-        self._engine = engine
+    def __init__(self, engines: Sequence[Engine], rng: random.Random, epoch_ns: int) -> None:
+        self._engines = engines
+        self._engine = engines[0]
+        self._catch_up(max(engine.now_s for engine in engines))
         self._rng = rng
         self._epoch_ns = epoch_ns
         self._timers: list[_Timer] = []
@@ -37,12 +39,13 @@ class SimulatedClock:
     def sleep(self, duration_s: float) -> None:
         until_s = self._engine.now_s + duration_s
         while self._engine.now_s < until_s:
-            self._advance(until_s)
+            self._advance(self._engine, until_s)
 
     def drain(self) -> None:
-        """Let time pass until the work in progress is done."""
-        while self._engine.streams:
-            self._advance(math.inf)
+        """Let time pass until every GPU's work in progress is done."""
+        for engine in self._engines:
+            while engine.streams:
+                self._advance(engine, math.inf)
 
     def every(self, period_s: float, action: Callable[[], None]) -> Callable[[], None]:
         first_s = self._engine.now_s + period_s
@@ -51,9 +54,15 @@ class SimulatedClock:
         self._due_s = min(self._due_s, first_s)
         return lambda: self._timers.remove(timer)
 
-    def _advance(self, until_s: float) -> None:
-        self._engine.advance(min(until_s, self._due_s))
-        now_s = self._engine.now_s
+    def _catch_up(self, until_s: float) -> None:
+        for engine in self._engines:
+            while engine.now_s < until_s:
+                engine.advance(until_s)
+
+    def _advance(self, leader: Engine, until_s: float) -> None:
+        leader.advance(min(until_s, self._due_s))
+        now_s = leader.now_s
+        self._catch_up(now_s)
         if now_s < self._due_s:
             return
         for timer in [timer for timer in self._timers if timer.due_s <= now_s]:

@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from comppow.core import signals
@@ -26,9 +27,25 @@ _RANGES = {
 }
 
 
-class SimulatedDevice:
-    """`kernels` gives phases to operators that the simulator does not model, by their spelling."""
+class SimulatedNode:
+    """GPUs that share a clock. `kernels` gives phases to operators that are not modelled, by their spelling."""
 
+    def __init__(
+        self, chips: Sequence[Chip], *, seed: int = 0, kernels: Mapping[str, Sequence[Phase]] | None = None
+    ) -> None:
+        self.spec = f"sim:{seed}" if seed else "sim"
+        self.seed = seed
+        self.rng = random.Random(seed)
+        self.engines = [Engine(chip, self.rng) for chip in chips]
+        self.clock = SimulatedClock(self.engines, self.rng, time.time_ns() // 10**9 * 10**9)
+        self.devices = tuple(_NodeGpu(self, index) for index in range(len(chips)))
+        self._kernels = kernels or {}
+
+    def open_runner(self) -> SimulatedRunner:
+        return SimulatedRunner(self.engines, self.clock, self.rng, self._kernels)
+
+
+class _NodeGpu:
     visible = True
     gpu = Gpu(
         id="0",
@@ -40,15 +57,14 @@ class SimulatedDevice:
         max_clock_mhz=mi300x.MAX_CLOCK_MHZ,
     )
 
-    def __init__(
-        self, *, seed: int = 0, chip: Chip | None = None, kernels: Mapping[str, Sequence[Phase]] | None = None
-    ) -> None:
-        self.spec = f"sim:{seed}" if seed else "sim"
-        self._rng = random.Random(seed)
-        self._kernels = kernels or {}
-        self.engine = Engine(chip or Chip(), self._rng)
-        self.clock = SimulatedClock(self.engine, self._rng, time.time_ns() // 10**9 * 10**9)
-        self._control = SimulatedControl(self.engine)
+    def __init__(self, node: SimulatedNode, index: int) -> None:
+        self.gpu = replace(self.gpu, id=str(index))
+        self.spec = f"sim:{node.seed}/{index}" if index else node.spec
+        self.engine = node.engines[index]
+        self.clock = node.clock
+        self.open_runner = node.open_runner
+        self._rng = node.rng
+        self._control = SimulatedControl(self.engine, index)
 
     def select(self) -> Mapping[str, str]:
         return {}
@@ -59,8 +75,14 @@ class SimulatedDevice:
     def open_control(self) -> "SimulatedControl":
         return self._control
 
-    def open_runner(self) -> SimulatedRunner:
-        return SimulatedRunner(self.engine, self.clock, self._rng, self._kernels)
+
+class SimulatedDevice(_NodeGpu):
+    """A GPU that is alone on its node."""
+
+    def __init__(
+        self, *, seed: int = 0, chip: Chip | None = None, kernels: Mapping[str, Sequence[Phase]] | None = None
+    ) -> None:
+        super().__init__(SimulatedNode([chip or Chip()], seed=seed, kernels=kernels), 0)
 
 
 class SimulatedSensor:
@@ -81,7 +103,7 @@ class SimulatedSensor:
             _XCD_J: table.xcd_j,
             _IOD_J: table.iod_j,
             _HBM_J: table.hbm_j,
-            _TOTAL_W: float(round(table.power_w)),
+            _TOTAL_W: float(round(table.spot_power_w)),
             signals.CLOCK: table.clock_mhz,
             signals.TEMPERATURE: table.temperature_c,
             signals.COMPUTE_ACTIVITY: table.busy_pct,
@@ -101,8 +123,9 @@ class SimulatedSensor:
 
 
 class SimulatedControl:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, index: int) -> None:
         self._engine = engine
+        self._index = index
         self._values = {cap: _RANGES[cap].high for cap in CAPS}
 
     def range(self, cap: Cap) -> Range:
@@ -121,7 +144,7 @@ class SimulatedControl:
         limits = _RANGES[cap]
         if not limits.low <= value <= limits.high:
             raise ControlError(
-                f"GPU 0 (simulated) cannot take {cap} = {value:g}. "
+                f"GPU {self._index} (simulated) cannot take {cap} = {value:g}. "
                 f"Its range is {limits.low:g} to {limits.high:g}."
             )
         self._values[cap] = value

@@ -1,5 +1,6 @@
 """Advances one simulated GPU through time."""
 
+import math
 import random
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,10 +14,13 @@ from comppow.devices.simulated.phases import Phase
 from comppow.devices.simulated.physics import Instant, evaluate
 
 IDLE_CLOCK_MHZ = 132.0
+# The dip after idle, as AMD's gfx950 benchmarking guide describes it: gaps of a few ms bring it back.
+_DIP_AFTER_IDLE_S = 2e-3
+_DIP_START_S, _DIP_FADES_S, _DIP_END_S = 2e-3, 20e-3, 50e-3
 
 
 class Table(NamedTuple):
-    """What the firmware latches at each tick. Counters run from power-on; gauges are the tick's means."""
+    """What the firmware latches at each tick. Counters run from power-on; gauges but the spot ones are the tick's means."""
 
     ticks: int = 0
     xcd_j: float = 0.0
@@ -32,6 +36,10 @@ class Table(NamedTuple):
     temperature_c: float = 0.0
     busy_pct: float = 0.0
     memory_pct: float = 0.0
+    clock_sum_mhz: float = 0.0
+    """Each tick adds its clock."""
+    spot_power_w: float = 0.0
+    spot_clock_mhz: float = IDLE_CLOCK_MHZ
 
 
 @dataclass(slots=True)
@@ -62,9 +70,14 @@ class Engine:
         self._changes: deque[tuple[float, Cap, float]] = deque()
         self._instant: Instant | None = None
         self._noise = (1.0, 1.0, 1.0)
+        self._spot_share = -math.expm1(-TICK_S / chip.spot_lag_s)
+        self._worked_s = self._woke_s = -math.inf
         self._xcd_j = self._iod_j = self._hbm_j = self._hbm_bytes = self._link_bytes = self._busy_s = 0.0
         self._temperature_c = chip.ambient_c + 140 * chip.heating_c_per_w
-        self.table = Table(temperature_c=self._temperature_c)
+        idle = evaluate(chip, (), (), IDLE_CLOCK_MHZ, 1.0, self._temperature_c, 0)
+        self.table = Table(
+            temperature_c=self._temperature_c, spot_power_w=idle.xcd_w + idle.iod_w + idle.hbm_w
+        )
         self.advance(self._next_tick_s + 1.5 * self._tick_s)
 
     def request(self, cap: Cap, value: float) -> None:
@@ -72,6 +85,8 @@ class Engine:
         self._changes.append((self.now_s + self.chip.switch_s, cap, value))
 
     def start(self, streams: Sequence[Stream]) -> None:
+        if self.now_s - self._worked_s > _DIP_AFTER_IDLE_S:
+            self._woke_s = self.now_s
         self.streams = list(streams)
         self._instant = None
 
@@ -98,6 +113,7 @@ class Engine:
             self._hbm_bytes += hbm_bytes_s * step_s
             self._link_bytes += link_bytes_s * step_s
             self._busy_s += step_s
+            self._worked_s = until_s
             self._progress(step_s, durations_s)
         if self.on_step:
             self.on_step(self.now_s, self._xcd_j, self._iod_j, self._hbm_j)
@@ -113,7 +129,8 @@ class Engine:
 
     def _evaluate(self) -> Instant:
         phases = [stream.phases[stream.index] for stream in self.streams]
-        paces = [stream.pace for stream in self.streams]
+        dip = self._dip() if self.chip.idle_dip else 1.0
+        paces = [stream.pace * dip for stream in self.streams]
         manager = self.manager
         while True:
             instant = evaluate(
@@ -129,12 +146,19 @@ class Engine:
                 self._instant = instant
                 return instant
 
+    def _dip(self) -> float:
+        awake_s = self.now_s - self._woke_s
+        if not _DIP_START_S <= awake_s < _DIP_END_S:
+            return 1.0
+        return 1 + self.chip.idle_dip * min(1.0, (_DIP_END_S - awake_s) / (_DIP_END_S - _DIP_FADES_S))
+
     def _tick(self) -> None:
         chip, manager, last, tick_s = self.chip, self.manager, self.table, self._tick_s
         power_w = (self._xcd_j + self._iod_j + self._hbm_j - last.xcd_j - last.iod_j - last.hbm_j) / tick_s
         busy = (self._busy_s - last.busy_s) / tick_s
         settled_c = chip.ambient_c + chip.heating_c_per_w * power_w
         self._temperature_c += (settled_c - self._temperature_c) * tick_s / chip.thermal_s
+        clock_mhz = manager.clock_mhz if busy > 0 else IDLE_CLOCK_MHZ
         self.table = Table(
             last.ticks + 1,
             self._xcd_j,
@@ -146,10 +170,13 @@ class Engine:
             last.limited_ticks + (busy > 0 and manager.limited),
             power_w,
             manager.power_cap_w,
-            manager.clock_mhz if busy > 0 else IDLE_CLOCK_MHZ,
+            clock_mhz,
             self._temperature_c,
             min(100.0, 100 * busy),
             100 * (self._hbm_bytes - last.hbm_bytes) / tick_s / HBM_PEAK_BYTES_S,
+            last.clock_sum_mhz + clock_mhz,
+            last.spot_power_w + self._spot_share * (power_w - last.spot_power_w),
+            last.spot_clock_mhz + self._spot_share * (clock_mhz - last.spot_clock_mhz),
         )
         while self._changes and self._changes[0][0] <= self.now_s:
             _, cap, value = self._changes.popleft()

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from comppow.core.errors import DeviceError
-from comppow.core.workload import DTYPE_BYTES, Collective, Gemm, Operator
+from comppow.core.workload import DTYPE_BYTES, Collective, Copy, Gemm, Operator
 from comppow.devices.simulated.chip import (
     FLOP_PER_CU_CYCLE,
     HBM_CAPACITY_BYTES,
@@ -34,8 +34,11 @@ def phases_of(operator: Operator) -> tuple[Phase, ...]:
     if isinstance(operator, Collective):
         _check_fits(operator, operator.size_bytes)
         return _collective(operator)
+    if isinstance(operator, Copy):
+        _check_fits(operator, operator.least_bytes)
+        return _copy(operator)
     raise DeviceError(
-        f"The simulator cannot run {operator}: it models GEMMs and collectives. Use a real GPU."
+        f"The simulator cannot run {operator}: it models GEMMs, copies and collectives. Use a real GPU."
     )
 
 
@@ -55,6 +58,12 @@ def _gemm(gemm: Gemm) -> tuple[Phase, ...]:
         Phase(matrix_cycles=cycles, cache_bytes=cache_bytes - first, hbm_bytes=hbm_bytes - first),
         Phase(cache_bytes=output, hbm_bytes=output),
     )
+
+
+def _copy(copy: Copy) -> tuple[Phase, ...]:
+    """Only what overflows the last-level cache reaches HBM."""
+    spilled = max(0.0, 1 - LAST_LEVEL_CACHE_BYTES / copy.least_bytes)
+    return (Phase(cache_bytes=copy.least_bytes, hbm_bytes=spilled * copy.least_bytes, wait_s=2e-6),)
 
 
 def _collective(collective: Collective) -> tuple[Phase, ...]:

@@ -1,4 +1,4 @@
-"""Runs workloads on the simulated GPU."""
+"""Runs workloads on the simulated GPUs."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -15,14 +15,17 @@ MAX_COMM_CUS = 128
 
 
 class SimulatedRunner:
+    """Every GPU runs the workload, and the next execution starts when the slowest has ended. Times are the first's."""
+
     def __init__(
         self,
-        engine: Engine,
+        engines: Sequence[Engine],
         clock: SimulatedClock,
         rng: random.Random,
         kernels: Mapping[str, Sequence[Phase]],
     ) -> None:
-        self._engine = engine
+        self._engines = engines
+        self._engine = engines[0]
         self._clock = clock
         self._rng = rng
         self._kernels = kernels
@@ -34,7 +37,8 @@ class SimulatedRunner:
             raise DeviceError(
                 f"A collective can take up to {MAX_COMM_CUS} of the {COMPUTE_UNITS} CUs, not {comm_cus}."
             )
-        self._engine.comm_cus = comm_cus or DEFAULT_COMM_CUS
+        for engine in self._engines:
+            engine.comm_cus = comm_cus or DEFAULT_COMM_CUS
         operators = [
             (str(each), self._kernels.get(str(each)) or phases_of(each)) for each in workload.operators
         ]
@@ -63,8 +67,11 @@ class SimulatedRunner:
         self._clock.sleep(chip.launch_s)
         start_s = engine.now_s
         pace *= 1 + (0.04, 0.015, 0.004, 0.0)[min(iteration, 3)]  # The first executions find cold caches.
-        streams = [Stream(phases, pace * self._rng.gauss(1, chip.execution_noise)) for phases in operators]
-        engine.start(streams)
+        for each in self._engines:
+            each.start(
+                [Stream(phases, pace * self._rng.gauss(1, chip.execution_noise)) for phases in operators]
+            )
+        streams = engine.streams
         self._clock.drain()
         times_s = [start_s, *(stream.end_s for stream in streams)]
         start_ns, *ends_ns = (self._clock.at_ns(time_s + chip.event_offset_s) for time_s in times_s)

@@ -139,6 +139,8 @@ def _limit(handle, low, high, level="manual"):
 
 def _accepts(handle, control):
     faults = _faults(handle)
+    if "guest" in faults and ((7, 1) if control == "power" else (6, 3)) > ROCM:
+        raise AmdSmiLibraryException(NOT_SUPPORTED)
     if "slow" in faults:
         time.sleep(0.02)
     if {"refuse", f"refuse-{control}"} & faults:
