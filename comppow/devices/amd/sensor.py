@@ -1,5 +1,6 @@
 """An AMD GPU's sensor: component energy while `pm_metrics` can be trusted, total power when it cannot."""
 
+import math
 import time
 from array import array
 from collections.abc import Callable
@@ -18,11 +19,16 @@ from comppow.devices.interfaces import Batch, BatchSensor, Reading
 
 _TOTAL_J = signals.energy(signals.TOTAL)
 _STOPPED = "The firmware has stopped updating every source, so the GPU's energy is unknown."
+_PROBE_EVERY_S, _REST_S = 0.2, 2.0
+"""A table that failed at the start is tried this often, and left alone this long after each refusal."""
 _STALLED = "pm_metrics was frozen at the last reads, so the samples end up to 0.5 s early."
 
 
 class AmdSensor:
-    """Opening never waits and never fails. The first use waits for the probe's verdict, about 20 ms."""
+    """Opening never waits and never fails. The first use waits for the probe's verdict, about 20 ms.
+
+    A table that fails at the start is probed again for as long as the sensor is read.
+    """
 
     def __init__(self, card: sysfs.Card, index: int) -> None:
         self._card = card
@@ -34,11 +40,14 @@ class AmdSensor:
         self._settled = self._frozen = self._overlapping = False
         self._last: Reading | None = None
         self._last_table: Reading | None = None
+        self._candidate: TableProbe | None = None
+        self._probe_again_s = math.inf
+        self._first_source = self._first_fault = ""
         try:
             self._probe = TableProbe(card)
         except DeviceError as error:
             self._settled = True
-            self._fall_back(str(error))
+            self._start_without_table(str(error))
 
     @property
     def info(self) -> SensorInfo:
@@ -54,7 +63,9 @@ class AmdSensor:
         if self._stream.stalled:
             notes += (_STALLED,)
         return SensorInfo(
-            source="pm_metrics", update_period_s=float(f"{self._stream.tick_s:.2g}"), notes=notes
+            source=f"{self._first_source}pm_metrics",
+            update_period_s=float(f"{self._stream.tick_s:.2g}"),
+            notes=notes,
         )
 
     @property
@@ -87,11 +98,13 @@ class AmdSensor:
         parts = [self._drain_table(self._stream)] if self._stream else []
         if self._fallback:
             parts.append(self._drain_fallback(self._fallback))
+            if time.monotonic() >= self._probe_again_s:
+                self._probe_again(self._fallback, parts)
         return concatenate(parts)
 
     def close(self) -> None:
-        if self._probe:
-            self._probe.file.close()
+        for probe in filter(None, (self._probe, self._candidate)):
+            probe.file.close()
 
     def _settle(self) -> None:
         if self._settled:
@@ -101,7 +114,45 @@ class AmdSensor:
         try:
             self._stream = TableStream(self._probe)
         except DeviceError as error:
-            self._fall_back(str(error))
+            self._start_without_table(str(error))
+
+    def _start_without_table(self, reason: str) -> None:
+        """A counter that hwmon refuted is not tried again: under a varying load it would pass by luck."""
+        hopeful = (self._card.path / "pm_metrics").exists() and not (self._probe and self._probe.misscaled)
+        self._first_fault = reason
+        self._notes["table"] = f"No XCD, IOD or HBM energy, because pm_metrics is not used: {reason}."
+        # The table can only carry on a total that has been kept from the start.
+        self._fall_back(reason, EnergyMeter() if hopeful else None)
+        if hopeful:
+            self._probe_again_s = time.monotonic()
+
+    def _probe_again(self, fallback: BatchSensor, parts: list[Batch]) -> None:
+        """One step, which never waits. If the table passes, the fallback's last reading is added to `parts`."""
+        self._probe_again_s = time.monotonic() + _PROBE_EVERY_S
+        try:
+            self._candidate = self._candidate or TableProbe(self._card, retries=1)
+            if not self._candidate.attempt():
+                return
+        except DeviceError:
+            refused, self._candidate = self._candidate, None
+            self._probe_again_s += math.inf if refused and refused.misscaled else _REST_S
+            if refused:
+                refused.file.close()
+            return
+        self._probe_again_s = math.inf
+        fallback.poll()
+        parts.append(self._drain_fallback(fallback))
+        if self._last is None or _TOTAL_J not in self._last.signals:
+            return
+        if self._probe:
+            self._probe.file.close()
+        self._probe, self._candidate = self._candidate, None
+        self._stream = TableStream(self._probe, self._last.signals[_TOTAL_J])
+        self._first_source, self._fallback = f"{fallback.info.source}, then ", None
+        del self._notes["table"]
+        self._notes["late"] = (
+            f"Component energy starts late, because pm_metrics failed at first: {self._first_fault}."
+        )
 
     def _drain_table(self, stream: TableStream) -> Batch:
         batch = stream.drain()
@@ -119,17 +170,18 @@ class AmdSensor:
             meter = EnergyMeter(self._last_table.signals[_TOTAL_J])
             meter.update(*stream.last_socket_reading())
             meter.miss()
+            self._notes["table"] = (
+                f"No XCD, IOD or HBM energy, because pm_metrics stopped passing its checks: {stream.fault}."
+            )
             self._fall_back(stream.fault or "", meter)
         self._frozen = stream.fault == trust.FROZEN
         if stream.discredited:
             self._stream = None
         return batch
 
-    def _fall_back(self, reason: str, meter: EnergyMeter | None = None) -> None:
+    def _fall_back(self, reason: str, meter: EnergyMeter | None) -> None:
         from comppow.devices.amd.socket_sensor import SocketSensor
 
-        when = "stopped passing its checks" if meter else "is not used"
-        self._notes["table"] = f"No XCD, IOD or HBM energy, because pm_metrics {when}: {reason}."
         self._frozen = reason == trust.FROZEN
         self._fallback = batched(SocketSensor(self._card, meter))
         self._fallback.poll()

@@ -67,7 +67,7 @@ def test_a_wrong_energy_counter_gives_way_to_power(gpu, open_sensor, scale, reas
 
 def test_implausible_power_is_never_reported(gpu, open_sensor):
     gpu.parts_w = (1, 0.5, 0.5)
-    gpu.time.sleep(0.01)
+    gpu.time.sleep(2)
     with pytest.raises(DeviceError, match="implausible 2 W"):
         open_sensor().read()
 

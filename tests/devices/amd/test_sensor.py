@@ -84,10 +84,17 @@ def test_an_mi300a_adds_its_cpu_dies_and_has_six_clocks(gpu, open_sensor):
 
 @pytest.mark.parametrize(("parts_w", "share"), [((20, 88, 32), 0), ((550, 120, 75), 1)])
 def test_throttle_residency_counts_only_near_the_limit_and_across_its_wrap(gpu, open_sensor, parts_w, share):
-    gpu.parts_w, gpu.ticks = parts_w, 2**32 - 300
+    gpu.parts_w, gpu.spot_w, gpu.ticks = parts_w, sum(parts_w), 2**32 - 300
     gpu.gauges, gpu.gauge_rates = {"limited_ticks": 2**32 - 200}, {"limited_ticks": 1000}
     gpu.time.sleep(0.01)
     assert mean_w(gpu.sample(open_sensor(), 1), "limited_s") == pytest.approx(share)
+
+
+@pytest.mark.parametrize(("temperature_c", "share"), [(45, 0), (99, 0.25)])
+def test_thermal_residency_counts_only_while_the_gpu_is_hot(gpu, open_sensor, temperature_c, share):
+    gpu.gauges, gpu.gauge_rates = {"temperature_c": temperature_c}, {"hot_ticks": 250}
+    gpu.time.sleep(0.01)
+    assert mean_w(gpu.sample(open_sensor(), 1), "thermal_limited_s") == pytest.approx(share, abs=0.002)
 
 
 def scaled(values):
@@ -308,3 +315,83 @@ def test_a_fallbacks_total_is_exact_under_a_load_that_fools_power_readings(
         reading = sensor.read()
     assert "xcd_j" not in reading.signals
     assert reading.signals["total_j"] == pytest.approx(sum(gpu.parts_j), abs=0.01)
+
+
+IDLE_W, BUSY_W = (20, 88, 32), (550, 120, 80)
+
+
+@pytest.mark.parametrize("witness", ["both", "hwmon"])
+@pytest.mark.parametrize("lag_s", [0.1, 0.17])
+@pytest.mark.parametrize(("before", "after"), [(IDLE_W, BUSY_W), (BUSY_W, IDLE_W)], ids=["starts", "ends"])
+def test_a_load_that_changes_as_the_probe_starts_costs_no_components(
+    gpu, open_sensor, before, after, lag_s, witness
+):
+    gpu.parts_w, gpu.lag_s = before, lag_s
+    gpu.time.sleep(2)
+    if witness == "hwmon":
+        gpu.remove("gpu_metrics")
+    gpu.parts_w, started_ns = after, gpu.time.now_ns
+    sensor = open_sensor()
+    assert (sensor.info.source, sensor.info.notes) == ("pm_metrics", ())
+    assert gpu.time.now_ns - started_ns < 0.6e9
+
+
+@pytest.mark.parametrize("scale", [0.5, 2])
+def test_a_counter_that_both_tables_scale_wrongly_is_refused_for_good(gpu, open_sensor, scale):
+    gpu.hwmon_scale = scale
+    gpu.time.sleep(0.01)
+    sensor = open_sensor()
+    assert f"implies 500 W where hwmon reads {500 * scale:.0f} W" in notes(sensor)
+    for watts in [IDLE_W, BUSY_W] * 12:
+        gpu.parts_w = watts
+        assert not any("xcd_j" in each.signals for each in gpu.sample(sensor, 0.4, 0.05))
+
+
+@pytest.mark.parametrize("counter", [True, False], ids=["gpu_metrics", "power-only"])
+@pytest.mark.parametrize("reason", ["component counters read 0", "only zeros", "components sum to"])
+def test_a_table_that_was_bad_at_the_start_is_probed_again(gpu, open_sensor, reason, counter):
+    gpu.spoil = FAULTS[reason]
+    if not counter:
+        gpu.remove("gpu_metrics")
+    gpu.time.sleep(0.01)
+    sensor = open_sensor()
+    readings = gpu.sample(sensor, 3, 0.05)
+    assert not any("xcd_j" in each.signals for each in readings)
+    gpu.spoil = lambda values: None
+    readings += gpu.sample(sensor, 6, 0.05)
+    assert sensor.info.source.endswith("then pm_metrics")
+    assert "at first" in notes(sensor)
+    assert reason in notes(sensor)
+    assert mean_w(readings[-40:], "xcd_j") == pytest.approx(300, rel=1e-3)
+    assert mean_w(readings[1:], "total_j") == pytest.approx(500, rel=1e-3)
+    assert rises(readings, "total_j")
+
+
+def test_the_clock_is_the_mean_since_the_last_read_and_not_the_lagging_spot_value(gpu, open_sensor):
+    gpu.gauges, gpu.gauge_rates = {"clock_mhz": 2100}, {"clock_sum_mhz": 2100 * 1000}
+    sensor = open_sensor()
+    gpu.sample(sensor, 0.1)
+    gpu.gauge_rates = {"clock_sum_mhz": 1200 * 1000}
+    (reading,) = gpu.sample(sensor, 0.01)
+    assert [reading.signals[name] for name in ("clock_mhz", "xcd3_mhz")] == pytest.approx([1200, 1200])
+
+
+def test_an_mi400_gives_hbm_energy_alone(gpu, open_sensor):
+    def as_mi400(values, hbm_scale=1):
+        """Offsets by `offsetof` on smu_v15_0_8_pmfw.h, after the 16-byte header."""
+        table = bytearray(1200)
+        struct.pack_into("<HHIIIQ", table, 0, 1200, 0, 15 << 24 | 8 << 8, 0x7D0000, 15, values["ticks"])
+        counts = [round(joules * 2**16) for joules in (values["socket_j"], hbm_scale * values["parts_j"][2])]
+        struct.pack_into("<IIQQQ", table, 240, 2000 * 1024, 500 * 1024, values["ticks"] * 10**5, *counts)
+        struct.pack_into("<8Q8I", table, 292, *[values["ticks"] * 1024 * 1900] * 8, *[2100 * 1024] * 8)
+        return table
+
+    gpu.spoil = as_mi400
+    gpu.time.sleep(0.01)
+    readings = gpu.sample(open_sensor(), 1)
+    assert [mean_w(readings, name) for name in ("total_j", "hbm_j")] == pytest.approx([500, 80], rel=1e-3)
+    assert (readings[-1].signals["clock_mhz"], readings[-1].signals["power_limit_w"]) == (1900, 2000)
+    assert not {"xcd_j", "iod_j", "link_bytes"} & set(readings[-1].signals)
+    gpu.spoil = lambda values: as_mi400(values, 10)
+    gpu.time.sleep(0.01)
+    assert "160% of the socket's" in notes(open_sensor())

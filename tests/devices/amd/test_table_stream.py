@@ -29,6 +29,7 @@ def table(ticks, fault=None):
         "ticks": ticks,
         "parts_j": parts_j,
         "link_bytes": ticks * 1e5,
+        "clock_sum_mhz": ticks * 1200 + ticks % 50,
         "busy_s": ticks / 2000,
         **gauges,
     }
@@ -85,7 +86,7 @@ def test_a_long_drain_equals_many_short_ones(replay, steps, place, fault):
 
 
 @given(
-    st.sampled_from([pm_metrics.LAYOUT_A, pm_metrics.LAYOUT_B, pm_metrics.LAYOUT_C]),
+    st.sampled_from([pm_metrics.LAYOUT_A, pm_metrics.LAYOUT_B, pm_metrics.LAYOUT_C, pm_metrics.LAYOUT_D]),
     st.integers(0, 2**32),
     st.sampled_from([0x0F, 0xFF]),
 )

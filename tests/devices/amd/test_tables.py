@@ -27,7 +27,9 @@ OFFSETS = {
     "bandwidth": ("Q", 1312, 532, 408),
     "memory_busy": ("Q", 1324, 544, 420),
     "limited_ticks": ("I", 1368, 588, 464),
+    "hot_ticks": ("I", 1372, 592, 468),
 }
+CLOCK_SUMS = (196, 196, 184)
 CLOCKS, LINKS = (1388, 608, 484), (1612, 736, 516)
 VERSIONS = [
     ((13, 0, 6), 0x557000, 0),
@@ -48,7 +50,7 @@ def parse(data):
 
 
 @pytest.mark.parametrize(("ip", "firmware", "column"), VERSIONS)
-@given(values=st.lists(st.integers(1, 2**32 - 1), min_size=39, max_size=39))
+@given(values=st.lists(st.integers(1, 2**32 - 1), min_size=47, max_size=47))
 def test_each_layout_is_chosen_as_the_driver_does_and_read_at_its_offsets(ip, firmware, column, values):
     data, expected = blank_table(ip, firmware), {"ccd": 0}
     for value, (field, (code, *offsets)) in zip(values, OFFSETS.items(), strict=False):
@@ -56,8 +58,14 @@ def test_each_layout_is_chosen_as_the_driver_does_and_read_at_its_offsets(ip, fi
             expected[field] = value << 20 if code == "Q" else value
             struct.pack_into(f"<{code}", data, offsets[column], expected[field])
     struct.pack_into("<8I", data, CLOCKS[column], *values[15:23])
-    struct.pack_into("<16Q", data, LINKS[column], *values[23:])
-    expected |= {"ticks": 0, "clocks": tuple(values[15:23]), "link": sum(values[23:])}
+    struct.pack_into("<16Q", data, LINKS[column], *values[23:39])
+    struct.pack_into("<8Q", data, CLOCK_SUMS[column], *values[39:])
+    expected |= {
+        "ticks": 0,
+        "clocks": tuple(values[15:23]),
+        "link": sum(values[23:39]),
+        "clock_sums": tuple(values[39:]),
+    }
     assert parse(data)._asdict() == expected
 
 
@@ -81,9 +89,9 @@ def test_a_real_mi300a_table_passes_the_checks_only_with_its_cpu_dies(reference)
     }
     boot = parse(blank_table((13, 0, 6), 0))
     now = boot._replace(stamp=int(re.search(r"TIMESTAMP_RAW: (\d+)", text)[1]), **counts)
-    assert (trust.check_step(boot, now), trust.check_span(boot, now)) == (None, None)
+    assert (trust.check_step(boot, now), trust.check_span(boot, now, layout.LAYOUT_A.parts)) == (None, None)
     assert trust.mean_power_w(boot, now) == pytest.approx(57.5, abs=0.1)
-    assert "sum to 114%" in trust.check_span(boot, now._replace(ccd=8 * now.ccd))
+    assert "sum to 114%" in trust.check_span(boot, now._replace(ccd=8 * now.ccd), layout.LAYOUT_A.parts)
 
 
 @given(st.binary(max_size=40), st.booleans(), st.integers(0, 2400))

@@ -7,10 +7,10 @@ from functools import lru_cache, reduce
 from operator import or_
 from typing import Any
 
-from comppow.devices.amd.pm_metrics.layout import XCD_SLOTS, Layout, Table
+from comppow.devices.amd.pm_metrics.layout import SCALARS, XCD_SLOTS, Layout, Place, Table
 
 Columns = dict[str, Any]
-"""Tables that follow one another, as an array for each field. `clocks` holds a column for each slot."""
+"""Tables that follow one another, as an array for each field. `clocks` and `clock_sums` hold a column for each slot."""
 
 
 def cut_columns(layout: Layout, reads: bytes) -> Columns:
@@ -19,33 +19,38 @@ def cut_columns(layout: Layout, reads: bytes) -> Columns:
     # Half of the firmware's 64-bit fields lie four bytes off their boundary.
     views = {("I", 0): joined.cast("I"), ("Q", 0): joined.cast("Q"), ("Q", 4): joined[4:-4].cast("Q")}
 
-    def cut(offset: int, code: str) -> "array[int]":
+    def cut(place: Place | None) -> "array[int]":
+        if place is None:
+            return array("Q", [0]) * (len(reads) // layout.read_size)
+        offset, code = place
         column = array(code)
         first, shift = divmod(offset, column.itemsize)
         column.frombytes(views[code, shift][first :: layout.read_size // column.itemsize].tobytes())
         return column
 
-    fields = [cut(offset, code) for offset, code in layout.fields]
-    if not layout.has_ccd:
-        fields.insert(Table._fields.index("ccd"), array("Q", [0]) * len(fields[0]))
-    scalars = len(Table._fields) - 2
-    clocks, links = fields[scalars : scalars + XCD_SLOTS], fields[scalars + XCD_SLOTS :]
-    return dict(zip(Table._fields, [*fields[:scalars], clocks, sum_rows(links)], strict=True))
+    fields = list(map(cut, layout.places))
+    clocks, sums, links = len(SCALARS), len(SCALARS) + XCD_SLOTS, len(SCALARS) + 2 * XCD_SLOTS
+    columns = [*fields[:clocks], fields[clocks:sums], fields[sums:links], sum_rows(fields[links:])]
+    return dict(zip(Table._fields, columns, strict=True))
 
 
 def columns_of(tables: Sequence[Table]) -> Columns:
-    *numbers, clocks, link = zip(*tables, strict=True)
-    slots = [array("I", slot) for slot in zip(*clocks, strict=True)]
-    return dict(
-        zip(Table._fields, [*[array("Q", each) for each in numbers], slots, array("Q", link)], strict=True)
-    )
+    """Tables that were parsed one by one, as columns."""
+    *scalars, clocks, sums, link = zip(*tables, strict=True)
+    columns = [
+        *[array("Q", each) for each in scalars],
+        [array("I", slot) for slot in zip(*clocks, strict=True)],
+        [array("Q", slot) for slot in zip(*sums, strict=True)],
+        array("Q", link),
+    ]
+    return dict(zip(Table._fields, columns, strict=True))
 
 
 def table_at(columns: Columns, row: int) -> Table:
-    *numbers, clocks, link = columns.values()
-    return Table._make(
-        [*[column[row] for column in numbers], tuple([slot[row] for slot in clocks]), link[row]]
-    )
+    """One row, as a table."""
+    *scalars, clocks, sums, link = columns.values()
+    slots = [tuple([slot[row] for slot in each]) for each in (clocks, sums)]
+    return Table._make([*[column[row] for column in scalars], *slots, link[row]])
 
 
 def sum_rows(columns: "Sequence[array[int]]") -> "array[int]":

@@ -15,14 +15,21 @@ from comppow.devices.energy_meter import PowerBand, is_plausible
 _RETRY_S = 0.005
 _RETRIES = 20
 _PATIENCE_S = 1.0
+_SPOT_PATIENCE_S = 1.5
+"""hwmon's power lags by 100 ms on recorded MI300s, and 170 ms in coarser logs. Just after the load changes it
+contradicts a good counter, so it can confirm one at once but refute one only after many such lags."""
 
 
 class TableProbe:
     """Takes a first table at once, so that the probes of a node's GPUs wait together."""
 
-    def __init__(self, card: sysfs.Card) -> None:
+    def __init__(self, card: sysfs.Card, retries: int = _RETRIES) -> None:
         self.file = TableFile(card.path / "pm_metrics")
         self.witnesses: tuple[str, ...] = ()
+        self.misscaled = False
+        """Whether hwmon refuted the socket's counter."""
+        self._passed = False
+        self._retries = retries
         self._card = card
         self._opened_s = time.monotonic()
         try:
@@ -39,6 +46,7 @@ class TableProbe:
         self._read_power()
 
     def parse(self, data: bytes) -> Table:
+        """One read, which must have the layout of the first."""
         if not data.startswith(self._header) or len(data) < self.layout.size:
             if layout.choose_layout(data) is not self.layout:
                 raise DeviceError("its layout changed")
@@ -57,20 +65,30 @@ class TableProbe:
 
     def verdict(self) -> tuple[Table, Table]:
         """Two tables that pass every check, or a DeviceError with the check that fails."""
-        failures = 0
-        while True:
-            try:
-                fault = self._attempt()
-            except DeviceError as error:
-                fault = str(error)
-            if fault is None:
-                return self._start, self._latest
-            # A torn read or a burst of power can fail one attempt. Zeros will not mend.
-            failures += {trust.FROZEN: 0, trust.ZEROED: _RETRIES // 2}.get(fault, 1)
-            late = time.monotonic() - self._opened_s > _PATIENCE_S
-            if failures >= _RETRIES or (late and fault == trust.FROZEN):
-                raise DeviceError(fault)
+        while not self.attempt():
             time.sleep(_RETRY_S)
+        return self._start, self._latest
+
+    def attempt(self) -> bool:
+        """Whether the table has passed, after one more read. A DeviceError says why it will not."""
+        if self._passed:
+            return True
+        try:
+            fault = self._check_table()
+        except DeviceError as error:
+            fault = str(error)
+        waited_s = time.monotonic() - self._opened_s
+        if fault is None and self._band.readings:
+            fault = trust.check_power_witness(self._start, self._latest, self._band)
+            self.misscaled = fault is not None and waited_s > _SPOT_PATIENCE_S
+            if fault and not self.misscaled:
+                return False
+        # A torn read can fail one attempt. Zeros will not mend.
+        self._retries -= {None: 0, trust.FROZEN: 0, trust.ZEROED: _RETRIES // 2}.get(fault, 1)
+        if self.misscaled or self._retries <= 0 or (fault == trust.FROZEN and waited_s > _PATIENCE_S):
+            raise DeviceError(fault)
+        self._passed = fault is None
+        return self._passed
 
     def cross_check(self, before: Table, power_w: float) -> str | None:
         """Compare the socket counter with `gpu_metrics`, unless that is absent or itself stands still."""
@@ -90,7 +108,8 @@ class TableProbe:
             return False
         return abs(counter - table.socket) * JOULES_PER_COUNT < 0.1 * power_w
 
-    def _attempt(self) -> str | None:
+    def _check_table(self) -> str | None:
+        """Every check but the one against hwmon."""
         end = self._latest = self._read_table()
         self._read_power()
         fault = trust.check_step(self._start, end)
@@ -98,18 +117,15 @@ class TableProbe:
             self._start = end
         if fault or end.stamp - self._start.stamp < trust.MIN_SPAN:
             return fault or trust.FROZEN
-        return trust.check_span(self._start, end) or self._ask_witnesses(end)
-
-    def _ask_witnesses(self, end: Table) -> str | None:
-        faults: dict[str, str | None] = {}
+        if fault := trust.check_span(self._start, end, self.layout.parts):
+            return fault
+        self.witnesses = ("hwmon",) if self._band.readings else ()
         counter = self._read_counter()
-        if counter is not None and counter != self._counter:
-            power_w = trust.mean_power_w(self._start, end)
-            faults["gpu_metrics"] = trust.check_counter_witness(end, counter, self._read_table(), power_w)
-        if self._band.readings:
-            faults["hwmon"] = trust.check_power_witness(self._start, end, self._band)
-        self.witnesses = tuple(faults)
-        return next(filter(None, faults.values()), None) if faults else "no second source confirms it"
+        if counter is None or counter == self._counter:
+            return None if self.witnesses else "no second source confirms it"
+        self.witnesses = ("gpu_metrics", *self.witnesses)
+        power_w = trust.mean_power_w(self._start, end)
+        return trust.check_counter_witness(end, counter, self._read_table(), power_w)
 
     def _read_table(self) -> Table:
         return self.parse(self.file.read())

@@ -31,7 +31,8 @@ class Stamped(NamedTuple):
 class TableStream:
     """A read that fails a check is dropped. Counters lose nothing by that, as long as a later read passes."""
 
-    def __init__(self, probe: TableProbe) -> None:
+    def __init__(self, probe: TableProbe, total_j: float | None = None) -> None:
+        """`total_j` is another source's total, which the socket's counter then carries on."""
         start, end = probe.verdict()
         self.fault: str | None = None
         """What was wrong with the latest read."""
@@ -39,7 +40,8 @@ class TableStream:
         """Whether no later read could be believed."""
         self.was_reset = False
         self._probe = probe
-        self._signals = TableSignals(start, end)
+        self._signals = TableSignals(start, end, probe.layout, total_j)
+        self._parts = probe.layout.parts
         self._last_read: bytes | str = ""
         self._times_ns: list[int] = []
         self._tables: list[Table] = []
@@ -104,7 +106,11 @@ class TableStream:
         for row in range((len(times_ns) - 1) % _STRIDE, len(times_ns), _STRIDE):
             table = self._probe.layout.parse(cast(bytes, reads[row]))
             lag_ns = polled_ns[row] - last_ns - (table.stamp - last.stamp) * NS_PER_STAMP
-            if lag_ns > _LONGEST_GAP_NS or trust.check_step(last, table) or trust.check_span(anchor, table):
+            if (
+                lag_ns > _LONGEST_GAP_NS
+                or trust.check_step(last, table)
+                or trust.check_span(anchor, table, self._parts)
+            ):
                 return False
             last, last_ns = table, polled_ns[row]
             if table.stamp - next_anchor.stamp >= _SPAN:
@@ -126,7 +132,7 @@ class TableStream:
         lag_ns = self._polled_ns - self._last_ns - (table.stamp - self._last.stamp) * NS_PER_STAMP
         if lag_ns > _LONGEST_GAP_NS:
             return trust.FROZEN
-        if fault := trust.check_span(self._anchor, table):
+        if fault := trust.check_span(self._anchor, table, self._parts):
             # Left to run, a span would grow until it diluted the error.
             self.discredited = self.stalled
             return fault
@@ -150,7 +156,7 @@ class TableStream:
     def _adopt_restart(self, time_ns: int, table: Table) -> str | None:
         assert self._restart is not None
         restart, gap_ns = self._restart.table, self._restart.monotonic_ns - self._last_ns
-        fault = trust.check_span(restart, table)
+        fault = trust.check_span(restart, table, self._parts)
         if fault or gap_ns > _LONGEST_GAP_NS:
             self.discredited = True
             return fault or "its counters were reset"

@@ -4,6 +4,8 @@ It is a firmware structure that the kernel never reads in full, so nothing promi
 Each check gives None, or what is wrong as a clause about the table.
 """
 
+from collections.abc import Sequence
+
 from comppow.devices.amd.pm_metrics.columns import Columns, rises_of
 from comppow.devices.amd.pm_metrics.layout import JOULES_PER_COUNT, NS_PER_STAMP, Table
 from comppow.devices.energy_meter import MAX_POWER_W, MIN_POWER_W, PowerBand
@@ -49,15 +51,16 @@ def all_rise(before: Table, tables: Columns) -> bool:
     return bool(stamp and socket and all(stamp) and all(socket) and all(parts))
 
 
-def check_span(start: Table, end: Table) -> str | None:
-    """Between two reads at least MIN_SPAN apart."""
-    xcd, iod, hbm = end.xcd - start.xcd, end.iod - start.iod, end.hbm - start.hbm
+def check_span(start: Table, end: Table, parts: Sequence[str]) -> str | None:
+    """Between two reads at least MIN_SPAN apart, of a layout that has counters for `parts`."""
+    rises = {part: getattr(end, part) - getattr(start, part) for part in parts}
     socket = end.socket - start.socket
-    if not (xcd and iod and hbm):
-        names = [name for name, rise in (("XCD", xcd), ("IOD", iod), ("HBM", hbm)) if not rise]
-        return f"its counters do not rise for {', '.join(names)}"
-    share = (xcd + iod + hbm + end.ccd - start.ccd) / socket
-    if not 1 - _SUM_TOLERANCE <= share <= 1 + _SUM_TOLERANCE:
+    # Only an MI300A has CPU dies.
+    if still := [part.upper() for part, rise in rises.items() if not rise and part != "ccd"]:
+        return f"its counters do not rise for {', '.join(still)}"
+    share = sum(rises.values()) / socket
+    least = 1 - _SUM_TOLERANCE if "xcd" in parts else 0
+    if not least <= share <= 1 + _SUM_TOLERANCE:
         return f"its components sum to {share:.0%} of the socket's energy"
     if socket < (end.stamp - start.stamp) * MIN_POWER_W * _COUNTS_PER_STAMP_AT_1_W:
         return f"its counters imply only {mean_power_w(start, end):.1f} W"
@@ -74,6 +77,7 @@ def check_counter_witness(before: Table, witness: int, after: Table, power_w: fl
 
 
 def check_power_witness(start: Table, end: Table, band: PowerBand) -> str | None:
+    """The counter's mean lies among hwmon's readings, once those have had time to follow it."""
     mean_w = mean_power_w(start, end)
     return (
         None if band.admits(mean_w) else f"its socket counter implies {mean_w:.0f} W where hwmon reads {band}"
@@ -81,4 +85,5 @@ def check_power_witness(start: Table, end: Table, band: PowerBand) -> str | None
 
 
 def mean_power_w(start: Table, end: Table) -> float:
+    """The socket's, by the firmware's own clock."""
     return (end.socket - start.socket) / max(end.stamp - start.stamp, 1) / _COUNTS_PER_STAMP_AT_1_W
