@@ -42,7 +42,7 @@ def test_each_gpu_says_what_it_reads_and_sets_and_why_not(cli, emulate, monkeypa
     node = emulate(2, period_s=0.005)
     fake_amdsmi.install(monkeypatch)
     node.fault(1, "zeroed")
-    (amd_tree.device_folder(node.sysfs, 1) / "device").write_text("0x74b5\n")
+    amd_tree.make_virtual(amd_tree.device_folder(node.sysfs, 1))
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0")
 
     good, bad = cli("doctor", "--json").json["gpus"]

@@ -45,7 +45,7 @@ def software(found: int) -> dict[str, Any]:
     try:
         status["library"] = f"amdsmi {smi.load().version}"
     except DeviceError as error:
-        status["problem"] = f"{error}. Reading works without it. To set caps, point ROCM_PATH at ROCm."
+        status["problem"] = f"{error}. comppow uses the driver's files instead."
     return status
 
 

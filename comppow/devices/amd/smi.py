@@ -18,9 +18,10 @@ from comppow.devices.amd import sysfs
 _LOCK = threading.RLock()
 # Versions differ in which missing values they turn into "N/A"; the rest come as all ones.
 _ALL_ONES = (2**16 - 1, 2**32 - 1, 2**64 - 1)
+_NOT_SUPPORTED = 2
 _STATUSES = {
     1: "the driver calls the request invalid",
-    2: "the driver does not support it",
+    _NOT_SUPPORTED: "the driver does not support it",
     10: "permission denied",
     30: "the GPU is busy",
     34: "the amdgpu driver is not loaded",
@@ -28,7 +29,13 @@ _STATUSES = {
 }
 
 
+class UnsupportedError(DeviceError):
+    """The library or the driver does not offer what was asked."""
+
+
 class Library:
+    """An imported `amdsmi`, set up."""
+
     def __init__(self, module: Any) -> None:
         self.module = module
         self.call("init")
@@ -52,7 +59,8 @@ class Library:
             with _LOCK:
                 return getattr(self.module, f"amdsmi_{function}")(*arguments)
         except Exception as error:
-            raise DeviceError(f"amdsmi_{function} failed: {_explain(error)}") from error
+            kind = UnsupportedError if getattr(error, "err_code", None) == _NOT_SUPPORTED else DeviceError
+            raise kind(f"amdsmi_{function} failed: {_explain(error)}") from error
 
     def query(self, function: str, *arguments: object) -> Any:
         """Like `call`, but None on failure."""

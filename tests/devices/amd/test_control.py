@@ -1,6 +1,10 @@
 import json
 import os
+import shutil
 import struct
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +12,7 @@ from comppow.core.errors import ControlError
 from comppow.devices import caps
 from comppow.devices.amd.discovery import find_devices
 from comppow.devices.interfaces import Range
+from tests.needs import missing
 from tests.rigs import amd_tree, fake_amdsmi
 
 REQUESTS = [("power_cap_w", 600, "power cap to 600 W"), ("clock_mhz", 1400, "clock cap to 1400 MHz")]
@@ -96,12 +101,56 @@ def test_a_failed_restore_says_so(folder, cap, value, words):
 
 
 @pytest.mark.parametrize(("cap", "value", "words"), REQUESTS)
-def test_a_virtual_function_is_refused_before_any_write(folder, cap, value, words):
-    (folder / "device").write_text("0x74b5\n")
+def test_a_guest_whose_driver_takes_no_caps_is_refused_before_any_write(folder, cap, value, words):
+    amd_tree.make_virtual(folder)
     before = files(folder)
     with pytest.raises(ControlError, match=rf"GPU 0's {words}: it is a virtual function \(0x74b5\)"):
         control().set(cap, value)
     assert files(folder) == before
+
+
+def test_a_guest_may_set_the_caps_that_its_driver_allows(folder):
+    amd_tree.make_virtual(folder, writable=["pp_od_clk_voltage"])
+    control().set("clock_mhz", 1400)
+    assert files(folder)[1:] == ["manual\n", amd_tree.clock_limits(500, 1400)]
+    assert "the host sets caps" in control().obstacle("power_cap_w")
+
+
+@pytest.mark.parametrize(
+    "earlier", [("auto", 500, 2100), ("manual", 1700, 1900), ("perf_determinism", 500, 1900)]
+)
+@pytest.mark.parametrize("rocm", [None, "6.2"], ids=["absent", "declines"])
+def test_without_amdsmis_help_the_drivers_files_are_written(folder, tmp_path, monkeypatch, rocm, earlier):
+    """Through the stand-in for the driver that AMD's real library is tested on."""
+    driver = tmp_path / "driver.so"
+    source = Path(amd_tree.__file__).with_name("amdgpu_driver.c")
+    if not shutil.which("cc"):
+        missing("a C compiler")
+    subprocess.run(["cc", "-shared", "-fPIC", f'-DROOT="{tmp_path}/sys/"', "-o", driver, source], check=True)
+    fake_amdsmi.set_faults(folder, "guest")
+    library = fake_amdsmi.environment(rocm) if rocm else {"ROCM_PATH": "/nonexistent"}
+    put(folder, *earlier)
+    before = files(folder)
+    program = """if True:
+        from comppow.devices.amd.discovery import find_devices
+        control = find_devices()[0].open_control()
+        for cap, value in ("power_cap_w", 600), ("clock_mhz", 1400):
+            saved = control.save(cap)
+            control.set(cap, value)
+            print(control.get(cap))
+            control.restore(cap, saved)
+    """
+    env = os.environ | library | {"LD_PRELOAD": str(driver), "AMDGPU_WRITES": str(tmp_path / "writes")}
+    assert subprocess.check_output([sys.executable, "-c", program], env=env).split() == [b"600.0", b"1400"]
+    assert files(folder) == before
+    assert (tmp_path / "writes").read_text().splitlines()[:6] == [
+        "power1_cap 600000000",
+        "power1_cap 750000000",
+        "power_dpm_force_performance_level manual",
+        "pp_od_clk_voltage s 0 500",
+        "pp_od_clk_voltage s 1 1400",
+        "pp_od_clk_voltage c",
+    ]
 
 
 def test_the_devices_own_floor_is_kept_to(folder):
@@ -112,7 +161,7 @@ def test_the_devices_own_floor_is_kept_to(folder):
 
 def test_reading_needs_neither_root_nor_amdsmi(folder, monkeypatch):
     monkeypatch.setenv("ROCM_PATH", "/nonexistent")
-    assert "amdsmi is not installed" in control().obstacle("clock_mhz")
+    assert control().obstacle("clock_mhz") is None
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     assert control().obstacle("power_cap_w") == "that needs root"
