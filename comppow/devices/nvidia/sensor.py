@@ -38,8 +38,10 @@ class NvidiaSensor:
         self._counter_mj = nvml.query("DeviceGetTotalEnergyConsumption", handle)
         self._gauges: dict[str, float] = {}
         self._gauges_s: float | None = None
-        self._read_s = self._limited_s = 0.0
-        self._limited: bool | None = None
+        self._read_s = 0.0
+        self._held: dict[str, bool] = {}
+        """Whether each limit holds the GPU back, by the signal that counts its time."""
+        self._held_s = dict.fromkeys([signals.LIMITED, signals.THERMAL_LIMITED], 0.0)
         self._overheated = False
 
     @property
@@ -78,12 +80,13 @@ class NvidiaSensor:
             total_j = self._meter.update(now_s, self._counter_mj / 1000, values.get(_POWER))
             values = {} if total_j is None else values | {_ENERGY: total_j}
         # At every read, since a row's energy counts as limited by how far this rose in it.
-        self._limited_s += now_s - self._read_s if self._limited else 0.0
+        for signal, held in self._held.items():
+            self._held_s[signal] += held * (now_s - self._read_s)
         self._read_s = now_s
         if self._gauges_s is None or now_s - self._gauges_s >= _GAUGE_PERIOD_S:
             self._read_gauges(now_s, values)
-        if self._limited is not None:
-            values[signals.LIMITED] = self._limited_s
+        if self._held:
+            values |= self._held_s
         if not self._counting:
             values.pop(_ENERGY, None)
         return Reading(time_ns, None, self._gauges | values)
@@ -126,10 +129,14 @@ class NvidiaSensor:
         fields = nvml.fields(handle, [_MEMORY_TEMPERATURE, _AVERAGE_POWER])
         if _ENERGY in values and (average_mw := fields.get(_AVERAGE_POWER)):
             self._check_counter(now_s, values[_ENERGY], average_mw / 1000)
+        # Older drivers lack the first, and the second goes in CUDA 14.
+        temperature_c = nvml.query("DeviceGetTemperatureV", handle, _CORE_TEMPERATURE)
+        if temperature_c is None:
+            temperature_c = nvml.query("DeviceGetTemperature", handle, _CORE_TEMPERATURE)
         found = {
             signals.CLOCK: nvml.query("DeviceGetClockInfo", handle, nvml.SM_CLOCK),
             signals.MEMORY_CLOCK: nvml.query("DeviceGetClockInfo", handle, _MEMORY_CLOCK),
-            signals.TEMPERATURE: nvml.query("DeviceGetTemperature", handle, _CORE_TEMPERATURE),
+            signals.TEMPERATURE: temperature_c,
             signals.MEMORY_TEMPERATURE: fields.get(_MEMORY_TEMPERATURE),
             signals.POWER_LIMIT: (nvml.query("DeviceGetEnforcedPowerLimit", handle) or 0) / 1000,
         }
@@ -142,7 +149,8 @@ class NvidiaSensor:
             reasons = nvml.query("DeviceGetCurrentClocksThrottleReasons", handle)
         if reasons is not None:
             loaded = values.get(_POWER, 0) >= _LOADED * found[signals.POWER_LIMIT]
-            self._limited = bool(reasons & _POWER_BRAKE or (reasons & _POWER_CAP and loaded))
+            self._held[signals.LIMITED] = bool(reasons & _POWER_BRAKE or (reasons & _POWER_CAP and loaded))
+            self._held[signals.THERMAL_LIMITED] = bool(reasons & _THERMAL_REASONS)
             self._overheated = self._overheated or bool(reasons & _THERMAL_REASONS)
         self._gauges_s = now_s
 

@@ -151,8 +151,18 @@ def test_an_old_gpu_gives_power_alone_and_says_which(install):
 def test_thermal_throttling_is_told_and_not_counted_as_the_power_limit(install, sample):
     install(gpu(reasons=0x20))
     sensor = find_devices()[0].open_sensor()
-    assert rise(sample(sensor, 0.2), "limited_s") == 0
+    readings = sample(sensor, 0.2)
+    assert (rise(readings, "limited_s"), rise(readings, "thermal_limited_s")) == (
+        0,
+        pytest.approx(0.2, rel=1e-3),
+    )
     assert "too hot" in sensor.info.notes[0]
+
+
+@pytest.mark.parametrize("gone", ["DeviceGetTemperature", "DeviceGetTemperatureV"])
+def test_either_temperature_call_is_enough(install, gone):
+    install(gpu(errors={gone: 13}))
+    assert find_devices()[0].open_sensor().read().signals["temperature_c"] == 61
 
 
 def test_a_light_load_is_not_at_the_power_limit_whatever_the_driver_says(install, sample):
