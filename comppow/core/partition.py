@@ -14,6 +14,7 @@ def comm_environment(comm_cus: int | None, vendor: str | None) -> dict[str, str]
     names = ("NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MAX_P2P_NCHANNELS", "NCCL_MAX_CTAS")
     variables = dict.fromkeys(names, str(comm_cus))
     if vendor != "nvidia":
-        # MSCCL's algorithms choose their own channel counts.
-        variables |= {"RCCL_MSCCL_ENABLE": "0", "RCCL_MSCCLPP_ENABLE": "0"}
+        # MSCCL's algorithms choose their own channel counts. So does RCCL's direct path (DDA), which takes
+        # collectives of up to 8 MiB on an MI300X and 128 MiB on an MI350.
+        variables |= {"RCCL_MSCCL_ENABLE": "0", "RCCL_MSCCLPP_ENABLE": "0", "RCCL_DDA_ENABLE": "0"}
     return variables

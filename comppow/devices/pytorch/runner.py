@@ -85,6 +85,9 @@ class TorchRunner:
         env = {name: value for name, value in os.environ.items() if name not in _VISIBILITY} | _LOOPBACK
         env |= {name: ",".join(dict.fromkeys(values)) for name, values in chosen.items()}
         env |= comm_environment(comm_cus, self._devices[0].gpu.vendor)
+        if self._compute_cus:
+            # hipBLASLt's Stream-K kernels size their grid by the whole GPU, whatever the stream's mask.
+            env["TENSILE_STREAMK_MAX_CUS"] = str(self._compute_cus)
         options = {"cpu": self._cpu, "compute_cus": self._compute_cus}
         return Workers(self._python, env, [{"pci": device.gpu.pci, **options} for device in self._devices])
 

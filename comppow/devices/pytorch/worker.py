@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from comppow.core.errors import ComppowError, DeviceError
-from comppow.core.workload import Collective, Function, Gemm, Operator, parse_workload
+from comppow.core.workload import Collective, Copy, Gemm, Operator, parse_workload
 from comppow.devices.pytorch.bursts import BurstTimer, Lane
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Worker:
         lanes = []
         for place, operator in enumerate(operators):
             launch = prepare(operator, self._backend.device, self._group(place, operator))
-            lanes.append(Lane(self._stream(place, operator), launch, isinstance(operator, Gemm)))
+            lanes.append(Lane(self._stream(place, operator), launch, isinstance(operator, Gemm | Copy)))
         self._backend.synchronize()
         return BurstTimer(self._backend, lanes, self._barrier)
 
@@ -77,7 +77,7 @@ class Worker:
         return self._groups[place] if isinstance(operator, Collective) else None
 
     def _stream(self, place: int, operator: Operator) -> Any:
-        units = self._options["compute_cus"] if isinstance(operator, Gemm | Function) else None
+        units = None if isinstance(operator, Collective) else self._options["compute_cus"]
         if (place, units) not in self._streams:
             self._streams[place, units] = self._backend.stream(units)
         return self._streams[place, units]

@@ -65,7 +65,12 @@ def run(runner, workload, *bursts, **options):
 
 def test_two_ranks_run_every_kind_of_workload(runner_on):
     with runner_on("amd:0,1") as runner:
-        for workload in ["gemm:64x32x16", "gemm:8x8x8:fp64", *(f"{name}:64kB" for name in COLLECTIVES)]:
+        for workload in [
+            "gemm:64x32x16",
+            "gemm:8x8x8:fp64",
+            "copy:64kB",
+            *(f"{name}:64kB" for name in COLLECTIVES),
+        ]:
             before_ns = time.time_ns()
             executions = run(runner, workload, (0, 3), (0.05, 2))
             assert [each[:3] for each in executions] == [
@@ -123,6 +128,36 @@ def test_a_cu_mask_reaches_the_workers_and_is_told(runner_on, monkeypatch):
     with runner_on("amd:0") as runner, pytest.raises(DeviceError, match="A CU mask needs a GPU"):
         run(runner, "gemm:8x8x8", (0, 1))
     assert (compute_cus(), "limited compute to 240 CUs" in runner.warnings[-1]) == (240, True)
+
+
+def test_a_cu_mask_also_sizes_hipblaslts_stream_k(runner_on, monkeypatch, tmp_path):
+    python = tmp_path / "python"
+    python.write_text("#!/bin/sh\necho $TENSILE_STREAMK_MAX_CUS $RCCL_DDA_ENABLE >seen\n")
+    python.chmod(0o755)
+    monkeypatch.setenv("COMPPOW_COMPUTE_CUS", "240")
+    with runner_on("amd:0", python=str(python)) as runner, pytest.raises(DeviceError):
+        run(runner, "gemm:8x8x8", (0, 1), comm_cus=16)
+    assert (tmp_path / "seen").read_text() == "240 0\n"
+
+
+def test_an_all_reduce_sums_and_never_overflows(monkeypatch):
+    needs.module("torch")
+    import torch.distributed as dist
+
+    from comppow.devices.pytorch.operators import prepare
+
+    finite = []
+
+    def sum_of_eight(buffer, op=dist.ReduceOp.SUM, group=None):
+        assert op == dist.ReduceOp.SUM
+        finite.append(bool(buffer.mul_(8).isfinite().all()))
+
+    monkeypatch.setattr(dist, "get_world_size", lambda group: 8)
+    monkeypatch.setattr(dist, "all_reduce", sum_of_eight)
+    launch = prepare(parse_workload("all-reduce:64kB").operators[0], "cpu", None)
+    for _ in range(200):
+        launch()
+    assert finite == [True] * 200
 
 
 def test_cpu_work_is_never_passed_off_as_a_gpus(runner_on, monkeypatch):
