@@ -12,13 +12,19 @@ _SETTLE_S = 0.5
 
 
 def label(cap: Cap) -> str:
+    """What a cap is called in a sentence."""
     return _WORDS[cap][0]
 
 
+def unit(cap: Cap) -> str:
+    """What its values are in."""
+    return _WORDS[cap][1]
+
+
 def failure(gpu: int, cap: Cap, value: float | None, reason: object, *, verb: str = "set") -> ControlError:
-    name, unit = _WORDS[cap]
-    target = "its default" if value is None else f"{value:g} {unit}"
-    return ControlError(f"Cannot {verb} GPU {gpu}'s {name} to {target}: {reason}.")
+    """The error for a write that did not take."""
+    target = "its default" if value is None else f"{value:g} {unit(cap)}"
+    return ControlError(f"Cannot {verb} GPU {gpu}'s {label(cap)} to {target}: {reason}.")
 
 
 def not_offered(gpu: int, cap: Cap) -> ControlError:
@@ -37,7 +43,7 @@ def check_request(control: Control, gpu: int, cap: Cap, value: float) -> None:
         raise failure(gpu, cap, value, obstacle)
     allowed = control.range(cap)
     if not allowed.low <= value <= allowed.high:
-        raise failure(gpu, cap, value, f"its range is {allowed.low:g} to {allowed.high:g} {_WORDS[cap][1]}")
+        raise failure(gpu, cap, value, f"its range is {allowed.low:g} to {allowed.high:g} {unit(cap)}")
 
 
 def settles(condition: Callable[[], bool], patience: float = 1) -> bool:

@@ -80,4 +80,6 @@ def _samples_frame(readings: Sequence[Reading]) -> pd.DataFrame:
 def _since(frames: Sequence[pd.DataFrame], since_ns: int) -> pd.DataFrame:
     recent = [frame for frame in frames if frame[signals.TIME].iloc[-1] >= since_ns] or [frames[-1]]
     samples = pd.concat(recent, ignore_index=True)
+    # Of two reads at one virtual instant, the second can have the shorter latency.
+    samples[signals.TIME] = samples[signals.TIME].cummax()
     return samples[samples[signals.TIME] >= since_ns].reset_index(drop=True)

@@ -5,7 +5,10 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from comppow.core.errors import DeviceError
+from comppow.core.results.doctor import GpuStatus, VendorStatus
 from comppow.devices.amd import gpu_metrics, identity, smi, sysfs
 from comppow.devices.amd.pm_metrics import layout as pm_metrics
 
@@ -30,38 +33,32 @@ _ENERGY_FIELDS_END = 136
 _GPU_CLASSES = (0x03, 0x12)  # Display controller, processing accelerator.
 
 
-def software(found: int) -> dict[str, Any]:
+def software(found: int) -> VendorStatus:
     """The driver and the library, and what is wrong with them."""
-    status: dict[str, Any] = {
-        "vendor": "amd",
-        "gpus": found,
-        "driver": None,
-        "library": None,
-        "problem": None,
-    }
     if not found:
-        return status | {"problem": _why_none()}
-    status["driver"] = identity.driver_version() or "in the kernel"
+        return VendorStatus(vendor="amd", gpus=0, problem=_why_none())
+    status = VendorStatus(vendor="amd", gpus=found, driver=identity.driver_version() or "in the kernel")
     try:
-        status["library"] = f"amdsmi {smi.load().version}"
+        return replace(status, library=f"amdsmi {smi.load().version}")
     except DeviceError as error:
-        status["problem"] = f"{error}. comppow uses the driver's files instead."
-    return status
+        return replace(status, problem=f"{error}. comppow uses the driver's files instead.")
 
 
-def details(card: sysfs.Card) -> dict[str, Any]:
+def with_details(status: GpuStatus, card: sysfs.Card) -> GpuStatus:
+    """Add what only an AMD GPU has."""
     try:
         data = sysfs.read_bytes(card.path / "pm_metrics")
         header = pm_metrics.parse_header(data)
         table = f"IP {'.'.join(map(str, header.ip))}, table {header.table_version}"
     except (OSError, DeviceError):
         table = None
-    return {
-        "partition": sysfs.read_text(card.path / "current_compute_partition"),
-        "virtual_function": identity.is_virtual_function(card),
-        "pm_metrics": table,
-        "gpu_metrics": gpu_metrics.version(gpu_metrics.read(card)),
-    }
+    return replace(
+        status,
+        partition=sysfs.read_text(card.path / "current_compute_partition"),
+        virtual_function=identity.is_virtual_function(card),
+        pm_metrics=table,
+        gpu_metrics=gpu_metrics.version(gpu_metrics.read(card)),
+    )
 
 
 def raw_files(cards: Sequence[sysfs.Card]) -> list[dict[str, Any]]:

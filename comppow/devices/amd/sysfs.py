@@ -79,6 +79,10 @@ class Card:
     def power_w(self) -> float | None:
         return self.watts("power1_input") or self.watts("power1_average")
 
+    def node_power_w(self) -> int | None:
+        """The node's power in watts, which from MI350 on one GPU of a baseboard reports. Switched off, it reads 0."""
+        return read_int(self.path / "board/node_power") or None
+
 
 def socket_of(pci: str) -> str:
     """Partitions of one GPU differ only in the function digit of their PCI address."""

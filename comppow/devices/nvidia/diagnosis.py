@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from comppow.core.results.doctor import VendorStatus
 from comppow.devices.nvidia import nvml
 
 _POWER_FIELDS = [(field, scope) for field in (185, 186) for scope in range(4)]
@@ -18,32 +19,29 @@ _QUERIES = (
 )
 
 
-def software(found: int) -> dict[str, Any]:
+def software(found: int) -> VendorStatus:
     """The driver and the library, and what is wrong with them."""
-    status: dict[str, Any] = {
-        "vendor": "nvidia",
-        "gpus": found,
-        "driver": None,
-        "library": None,
-        "problem": None,
-    }
     try:
         nvml.call("Init")
     except nvml.NvmlError as error:
-        return status | {"problem": f"{error}. A container needs `--gpus all` or `--nv`."}
-    status["driver"] = nvml.text("SystemGetDriverVersion")
-    status["library"] = f"NVML {nvml.text('SystemGetNVMLVersion') or 'unknown'}"
+        return VendorStatus(vendor="nvidia", gpus=found, problem=f"{error}. A container needs `--gpus all` or `--nv`.")
     listed = nvml.query("DeviceGetCount") or 0
+    problem = None
     if listed > found:
-        status["problem"] = (
-            f"{listed - found} of the driver's {listed} GPUs cannot be opened. `nvidia-smi` says why."
-        )
+        problem = f"{listed - found} of the driver's {listed} GPUs cannot be opened. `nvidia-smi` says why."
     elif not found:
-        status["problem"] = "The driver lists no GPU."
-    return status
+        problem = "The driver lists no GPU."
+    return VendorStatus(
+        vendor="nvidia",
+        gpus=found,
+        driver=nvml.text("SystemGetDriverVersion"),
+        library=f"NVML {nvml.text('SystemGetNVMLVersion') or 'unknown'}",
+        problem=problem,
+    )
 
 
 def raw_replies(handle: object) -> dict[str, Any]:
+    """Each power field that has a value, and each query's reply or error."""
     fields = nvml.fields(handle, _POWER_FIELDS)
     replies: dict[str, Any] = {
         f"field {field} scope {scope}": value for (field, scope), value in fields.items()

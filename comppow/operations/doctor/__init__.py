@@ -1,0 +1,1 @@
+"""`comppow doctor`. Start at `examination`; `validation` adds known loads, which `checks` judges."""
