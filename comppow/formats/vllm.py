@@ -36,6 +36,54 @@ _SUMMARY_LINE = re.compile(r"([A-Z][\w .()]{1,40}): +(\d{1,15}(?:\.\d+)?)\s*")
 _THROUGHPUT_LINE = re.compile(r"Throughput: .{1,80}, (\d{1,15}\.\d+) output tokens/s\s*")
 _SIGNATURE = re.compile(rb'"(total_(input|output|num)_tokens|p99_ttft_ms)"\s*:')
 _TOKEN_RATE = "output_tokens_per_s"
+_SGLANG_WARM = "Warmup completed with"
+_BENCHMARK = re.compile(
+    r"(?P<sglang>\bsglang\.bench(_serving|mark\.serving)\b)|\bbench serve\b|\bbenchmark_serving\.py\b"
+)
+_CACHE_OFF = re.compile(r"--no[-_]enable[-_]prefix[-_]caching|--disable-radix-cache")
+_SEED = re.compile(r"--seed[= ](\d{1,9})\b")
+
+
+def main_run_delay_s(line: str) -> float | None:
+    """How long after this line the timed run starts, if it announces that. SGLang's benchmark sleeps first."""
+    if MAIN_RUN not in line:
+        return None
+    return 1.0 if _SGLANG_WARM in line else 0.0
+
+
+def uncached(load: Sequence[str], server: Sequence[str], run: int) -> list[str]:
+    """The load's command for its run number `run`, such that the server cannot answer from an earlier run's prefixes.
+
+    Both servers cache prefixes by default, and both benchmarks have a fixed seed, so a plain repeat skips the prefill.
+    SGLang's benchmark can flush the cache. vLLM's is given another seed.
+    """
+    benchmark = _benchmark(load, server)
+    if benchmark is None or _in_shell(load):
+        return list(load)
+    if benchmark["sglang"]:
+        return [*load, "--flush-cache"]
+    *_, seed = 0, *map(int, _SEED.findall(" ".join(load)))
+    return [*load, "--seed", str(seed + run)]
+
+
+def cache_warning(load: Sequence[str], server: Sequence[str]) -> str | None:
+    """What to tell the user where `uncached` cannot reach the benchmark's options."""
+    if _benchmark(load, server) is None or not _in_shell(load):
+        return None
+    return (
+        "The load repeats its prompts, so the server's prefix cache skips their prefill. Run the benchmark without a "
+        "shell around it, or start the server with --no-enable-prefix-caching (vLLM) or --disable-radix-cache (SGLang)."
+    )
+
+
+def _benchmark(load: Sequence[str], server: Sequence[str]) -> re.Match[str] | None:
+    """A known benchmark, where the server caches prefixes."""
+    return None if _CACHE_OFF.search(" ".join(server)) else _BENCHMARK.search(" ".join(load))
+
+
+def _in_shell(load: Sequence[str]) -> bool:
+    """A command behind `sh -c` has all of its words in one argument."""
+    return any(" " in argument and _BENCHMARK.search(argument) for argument in load)
 
 
 def read_line(line: str) -> dict[str, float]:
