@@ -25,29 +25,27 @@ def command(
     ] = None,
     validate: Annotated[
         bool,
-        Option("--validate", help="Run known loads on one idle GPU, and say whether its sensor can be trusted."),
+        Option(
+            "--validate", help="Run known loads on one idle GPU, and say whether its sensor can be trusted."
+        ),
     ] = False,
     try_cap: Annotated[bool, Option("--try-cap", help="Also test a clock cap, and restore it.")] = False,
-    bundle: Annotated[
-        Path | None, Option(metavar="DIR", help="Where --validate saves its data. Default: a new folder here.")
-    ] = None,
     python: Python = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Say what this node can read and set, why not, and what to do. Only --try-cap changes a setting.
 
-    --validate takes under two minutes and needs PyTorch, but no root. It exits with 1 if a check fails.
+    --validate takes under two minutes and needs PyTorch, but no root. It always saves a report, with
+    its recording inside, and exits with 1 if a check fails.
 
     \b
     Examples:
       comppow doctor --report report.json
       comppow doctor --validate --device sim
     """
-    if not validate and (try_cap or bundle or python):
-        raise InputError("--try-cap, --bundle and --python go with --validate. Add it.")
-    if validate and report:
-        raise InputError("--validate saves the report in its bundle. Use --bundle DIR in place of --report.")
+    if not validate and (try_cap or python):
+        raise InputError("--try-cap and --python go with --validate. Add it.")
     opened = recovered(Store(store))
     if not validate:
         emit(examine(device=device, report=report), as_json)
@@ -56,7 +54,7 @@ def command(
 
     node = open_node(device, single=True, python=python)
     with progress_bar() as progress:
-        result = validation.validate(opened, node, bundle=bundle, try_cap=try_cap, progress=progress)
+        result = validation.validate(opened, node, report=report, try_cap=try_cap, progress=progress)
     emit(result, as_json)
     if result.validation and result.validation.verdict == "fail":
         raise SystemExit(1)

@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from comppow.collect.sampler.capture import Capture, capture
 from comppow.control.lease import allowed_range, hold
 from comppow.core import signals
 from comppow.core.progress import Progress
-from comppow.core.recording import Track
+from comppow.core.recording import Recording
 from comppow.core.results.doctor import Load
 from comppow.core.setting import Setting
 from comppow.core.units import NS_PER_S
@@ -40,18 +40,13 @@ _CAP_SHARE = 0.6
 """Of the clock that the GEMM achieved: low enough that an obeyed cap slows it beyond doubt."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class LoadRun:
-    """One GPU's samples and kernels, and when each load ran."""
+def run_loads(
+    node: Node, period_s: float, *, cached: bool, capped: bool, progress: Progress
+) -> tuple[Recording, float | None]:
+    """Run each load on a node of one GPU, whose sensor updates about every `period_s`.
 
-    track: Track
-    loads: Mapping[Load, tuple[int, int]]
-    clock_cap_mhz: float | None = None
-    warnings: tuple[str, ...] = ()
-
-
-def run_loads(node: Node, period_s: float, *, cached: bool, capped: bool, progress: Progress) -> LoadRun:
-    """Run each load on a node of one GPU, whose sensor updates about every `period_s`."""
+    Gives the recording, with a mark for each load, and the clock cap that was tried.
+    """
     load_s = max(_LOAD_S, _LOAD_UPDATES * period_s)
     steady: dict[Load, tuple[Operator, float]] = {"gemm": (GEMM, load_s), "copy": (COPY, load_s)}
     if cached:
@@ -81,9 +76,10 @@ def run_loads(node: Node, period_s: float, *, cached: bool, capped: bool, progre
             (track,) = sampling.tracks()
         warnings += getattr(runner, "warnings", ())
     kernels = pd.concat(log.kernels, ignore_index=True).astype({"name": "category"})
-    return LoadRun(
-        track=replace(track, kernels=kernels), loads=log.loads, clock_cap_mhz=cap_mhz, warnings=tuple(warnings)
+    marks = pd.DataFrame(
+        [(load, *span) for load, span in log.loads.items()], columns=["name", "start_ns", "end_ns"]
     )
+    return Recording(tracks=[replace(track, kernels=kernels)], marks=marks, warnings=tuple(warnings)), cap_mhz
 
 
 class _Log:

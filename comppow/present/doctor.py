@@ -25,7 +25,7 @@ def present(result: Diagnosis) -> Iterator[Block]:
     lines = [f"comppow {versions.comppow}, Python {versions.python}, Linux {versions.kernel}"]
     yield Text("\n".join(lines + [_vendor(vendor, explain=not gpus) for vendor in result.vendors]))
     if result.validation:
-        yield from _validation(result.validation, gpus[0])
+        yield from _validation(result.validation, gpus[0], result.report)
         return
     if gpus:
         sensing: list[str | Numeric] = ["Device", "Model", "Source", "Power now"]
@@ -39,7 +39,7 @@ def present(result: Diagnosis) -> Iterator[Block]:
         yield Text(f"Saved {result.report}. It holds no serial numbers or host names.")
 
 
-def _validation(validation: Validation, gpu: GpuStatus) -> Iterator[Block]:
+def _validation(validation: Validation, gpu: GpuStatus, bundle: str | None) -> Iterator[Block]:
     parts = list(dict.fromkeys(part for powers in validation.power_w.values() for part in powers))
     rows: list[list[Cell]] = [
         [_LOADS[load], *[f"{powers[part]:.0f} W" if part in powers else None for part in parts]]
@@ -66,7 +66,7 @@ def _validation(validation: Validation, gpu: GpuStatus) -> Iterator[Block]:
     yield Lead(f"Verdict: {verdicts[validation.verdict]}")
     yield Command("To see the recording", f"comppow show {validation.recording}")
     yield Text(
-        f"Saved {validation.bundle}, without serial numbers, host names or dates. Please share that folder with "
+        f"Saved {bundle}, without serial numbers, host names or dates. Please share it with "
         "comppow's maintainers, whatever the verdict: it becomes a test for this model."
     )
 
@@ -88,7 +88,14 @@ def _vendor(vendor: VendorStatus, *, explain: bool) -> str:
 
 def _sensor_row(gpu: GpuStatus) -> list[Cell]:
     power = ", ".join(f"{part} {watts:.0f} W" for part, watts in gpu.power_w.items() if watts is not None)
-    return [gpu.device, gpu.model, gpu.source, power or None, _brief(gpu.update_period_s), _brief(gpu.read_cost_s)]
+    return [
+        gpu.device,
+        gpu.model,
+        gpu.source,
+        power or None,
+        _brief(gpu.update_period_s),
+        _brief(gpu.read_cost_s),
+    ]
 
 
 def _control_row(gpu: GpuStatus) -> list[Cell]:

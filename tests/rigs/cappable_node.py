@@ -4,10 +4,11 @@ import os
 import re
 from pathlib import Path
 
+from comppow.core.origin import weakest
 from comppow.core.recommendation import Recommendation
+from comppow.core.results.recommendation import Recommendations
 from comppow.core.setting import Setting
-from comppow.store.item import Meta
-from comppow.store.recommendations import write_recommendations
+from comppow.store.results import put_result
 from tests.rigs import amd_tree, fake_amdsmi
 
 FACTORY = (2100, 750, "auto")
@@ -93,5 +94,7 @@ def recommendation(**fields):
     return Recommendation(setting=Setting(**knobs), **usual | fields)
 
 
-def stored_advice(store, *recommendations, **meta):
-    return write_recommendations(store, recommendations, Meta(kind="recommendation", **meta), {}).id
+def stored_advice(store, *recommendations, devices=(), **header):
+    origin = weakest(each.origin for each in recommendations)
+    result = Recommendations(recommendations=recommendations, origin=origin, **header)
+    return put_result(store, result, devices=devices).id

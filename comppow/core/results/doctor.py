@@ -1,10 +1,12 @@
-"""The result of `comppow doctor`."""
+"""The result of `comppow doctor`, and the report that it saves."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from comppow.core.gpu import SensorInfo
 from comppow.core.origin import Origin
 from comppow.core.results.base import Result
 from comppow.core.setting import Cap
@@ -115,8 +117,8 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
     lag_s: float | None
     """How far the power readings trail the energy counter."""
     clock_cap_mhz: float | None
-    recording: str | None = None
-    bundle: str | None = None
+    recording: str | UnsetType = UNSET
+    """The ID of the stored recording."""
 
 
 class Diagnosis(Result, frozen=True, kw_only=True, tag="doctor"):
@@ -129,3 +131,27 @@ class Diagnosis(Result, frozen=True, kw_only=True, tag="doctor"):
     advice: tuple[str, ...]
     report: str | None
     validation: Validation | UnsetType = UNSET
+
+
+class Bundled(msgspec.Struct, frozen=True, kw_only=True):
+    """A validation's recording, as a report holds it."""
+
+    sensor: SensorInfo | None
+    samples: dict[str, Sequence[float | None]]
+    """A column for each signal."""
+    kernels: list[tuple[str, int, int, int, int]]
+    """Name, burst, iteration, start and end."""
+    loads: list[tuple[Load, int, int]]
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="doctor-report"):
+    """A diagnosis that names no one, with the vendors' raw replies. With a validation, it is called a bundle."""
+
+    format: int = 1
+    versions: Versions
+    vendors: tuple[VendorStatus, ...]
+    gpus: tuple[GpuStatus, ...]
+    validation: Validation | UnsetType = UNSET
+    amd: list[dict[str, Any]]
+    nvidia: list[dict[str, Any]]
+    recording: Bundled | UnsetType = UNSET

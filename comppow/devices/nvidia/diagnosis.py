@@ -24,7 +24,9 @@ def software(found: int) -> VendorStatus:
     try:
         nvml.call("Init")
     except nvml.NvmlError as error:
-        return VendorStatus(vendor="nvidia", gpus=found, problem=f"{error}. A container needs `--gpus all` or `--nv`.")
+        return VendorStatus(
+            vendor="nvidia", gpus=found, problem=f"{error}. A container needs `--gpus all` or `--nv`."
+        )
     listed = nvml.query("DeviceGetCount") or 0
     problem = None
     if listed > found:

@@ -20,7 +20,7 @@ _DIP_START_S, _DIP_FADES_S, _DIP_END_S = 2e-3, 20e-3, 50e-3
 
 
 class Table(NamedTuple):
-    """What the firmware latches at each tick. Counters run from power-on; gauges but the spot ones are the tick's means."""
+    """What the firmware latches at each tick. Counters run from power-on; plain gauges are the tick's means."""
 
     ticks: int = 0
     xcd_j: float = 0.0

@@ -9,14 +9,14 @@ import pandas as pd
 from comppow.analysis import energy
 from comppow.analysis.spot_lag import spot_lag_s
 from comppow.analysis.stitching import stitch
-from comppow.collect.known_loads import COPY, LoadRun
-from comppow.models.binding import passes_cap
+from comppow.collect.known_loads import COPY
 from comppow.core import signals
 from comppow.core.errors import InputError
 from comppow.core.recording import Recording
 from comppow.core.results.doctor import Check, GpuStatus, Load, Outcome, Validation
 from comppow.core.signals import HBM, IOD, TOTAL, XCD
 from comppow.core.units import NS_PER_S, format_seconds
+from comppow.models.binding import passes_cap
 
 # No card has been run against these, so each is as wide as still catches a wrong label or unit.
 _LEAST_RISE = 0.25
@@ -41,40 +41,45 @@ _BUSY_PCT = 20.0
 """Compute activity above this at idle is someone else's work."""
 
 
-def judge(run: LoadRun, gpu: GpuStatus) -> Validation:
-    """Check the readings under each load. `gpu` says what the sensor offered beforehand."""
-    samples = run.track.samples
-    if samples is None:
-        samples = pd.DataFrame({signals.TIME: np.empty(0, np.int64)})
-    evidence = _Evidence(run, samples)
-    checks = [evidence.check_signals(gpu), *evidence.check_power()]
+def judge(recording: Recording, gpu: GpuStatus, cap_mhz: float | None) -> Validation:
+    """Check a recording of `run_loads`. `gpu` says what the sensor offered beforehand."""
+    evidence = _Evidence(recording)
+    checks = [evidence.check_signals(gpu), *evidence.check_power(cap_mhz)]
     outcomes = {check.outcome for check in checks}
     worst_first: tuple[Outcome, ...] = ("fail", "inconclusive", "pass")
     return Validation(
         verdict=next(outcome for outcome in worst_first if outcome in outcomes),
         checks=tuple(checks),
         power_w=evidence.power_w,
-        update_period_s=_update_period_s(samples),
-        lag_s=spot_lag_s(samples),
-        clock_cap_mhz=run.clock_cap_mhz,
+        update_period_s=_update_period_s(evidence.samples),
+        lag_s=spot_lag_s(evidence.samples),
+        clock_cap_mhz=cap_mhz,
     )
 
 
 class _Evidence:
     """Each load's power over its second half, and the checks on it."""
 
-    def __init__(self, run: LoadRun, samples: pd.DataFrame) -> None:
-        assert run.track.kernels is not None
-        self._run, self._samples, self._kernels = run, samples, run.track.kernels
+    def __init__(self, recording: Recording) -> None:
+        (self._track,) = recording.tracks
+        assert self._track.kernels is not None
+        assert recording.marks is not None
+        samples = self._track.samples
+        if samples is None:
+            samples = pd.DataFrame({signals.TIME: np.empty(0, np.int64)})
+        self.samples, self._kernels = samples, self._track.kernels
+        self._loads = {load: (start, end) for load, start, end in recording.marks.itertuples(index=False)}
         self._steady_ns: dict[Load, tuple[int, int]] = {
-            load: ((start + end) // 2, end) for load, (start, end) in run.loads.items() if load != "pulses"
+            load: ((start + end) // 2, end) for load, (start, end) in self._loads.items() if load != "pulses"
         }
         self.power_w = {load: _mean_power_w(samples, *span) for load, span in self._steady_ns.items()}
 
     def check_signals(self, gpu: GpuStatus) -> Check:
-        notes = self._run.track.sensor.notes if self._run.track.sensor else ()
+        notes = self._track.sensor.notes if self._track.sensor else ()
         offered = [name for name in gpu.signals if signals.component_of(name)]
-        lost = [name for name in offered if None in (self._mean(name, load) for load in ("idle", "gemm", "copy"))]
+        lost = [
+            name for name in offered if None in (self._mean(name, load) for load in ("idle", "gemm", "copy"))
+        ]
         if gpu.counters_failed:
             return Check(name="signals", outcome="fail", reason=" ".join(gpu.notes))
         if lost or not self._has(TOTAL):
@@ -82,17 +87,19 @@ class _Evidence:
             return Check(name="signals", outcome="fail", reason=" ".join([reason, *notes]))
         return Check(name="signals", outcome="pass", reason=f"{', '.join(offered)} could be read throughout.")
 
-    def check_power(self) -> Iterator[Check]:
+    def check_power(self, cap_mhz: float | None) -> Iterator[Check]:
         """The checks that apply to the components that were read."""
         if not self._has(TOTAL):
             return
         busy_pct = self._mean(signals.COMPUTE_ACTIVITY, "idle") or 0
         if busy_pct > _BUSY_PCT:
-            reason = f"The GPU was {busy_pct:.0f}% busy when it should have been idle. Run this on a free one."
+            reason = (
+                f"The GPU was {busy_pct:.0f}% busy when it should have been idle. Run this on a free one."
+            )
             yield Check(name="total", outcome="inconclusive", reason=reason)
             return
         yield self._check_total()
-        if signals.energy(TOTAL) in self._samples:
+        if signals.energy(TOTAL) in self.samples:
             yield from self._check_scale()
         if all(map(self._has, signals.DIES)):
             yield self._check_sum()
@@ -103,12 +110,12 @@ class _Evidence:
         if {IOD, HBM} <= self.power_w.get("cached_copy", {}).keys():
             yield self._check_iod()
         yield self._check_stitch()
-        if self._run.clock_cap_mhz:
-            yield self._check_cap(self._run.clock_cap_mhz)
+        if cap_mhz:
+            yield self._check_cap(cap_mhz)
 
     def _check_total(self) -> Check:
         idle_w, gemm_w = self.power_w["idle"][TOTAL], self.power_w["gemm"][TOTAL]
-        limit_w = self._run.track.gpu.power_limit_w
+        limit_w = self._track.gpu.power_limit_w
         found = f"The GEMM took total power from {idle_w:.0f} to {gemm_w:.0f} W"
         if gemm_w <= (1 + _LEAST_RISE) * idle_w:
             reason = f"{found}. The sensor is frozen, or is not that of the GPU that ran."
@@ -175,12 +182,16 @@ class _Evidence:
         try:
             (kernel,) = stitch(self._pulses()).kernels
         except InputError as error:
-            return Check(name="stitch", outcome="inconclusive", reason=f"The pulses cannot be stitched. {error}")
+            return Check(
+                name="stitch", outcome="inconclusive", reason=f"The pulses cannot be stitched. {error}"
+            )
         if not kernel.power_w or TOTAL not in kernel.power_w:
             reason = f"The GEMM could not be resolved from its pulses. {kernel.reason}"
             return Check(name="stitch", outcome="inconclusive", reason=reason)
         long_w = self.power_w["gemm"]
-        errors_w = {part: abs(watts - long_w[part]) for part, watts in kernel.power_w.items() if part in long_w}
+        errors_w = {
+            part: abs(watts - long_w[part]) for part, watts in kernel.power_w.items() if part in long_w
+        }
         agrees = max(errors_w.values()) <= _STITCH_TOLERANCE * long_w[TOTAL]
         part = TOTAL if agrees else max(errors_w, key=errors_w.__getitem__)
         reason = (
@@ -197,7 +208,9 @@ class _Evidence:
         if achieved_mhz:
             found += f", at {achieved_mhz:,.0f} MHz"
         if achieved_mhz and passes_cap(achieved_mhz, cap_mhz):
-            return Check(name="cap", outcome="fail", reason=f"{found}. The cap was accepted and does nothing.")
+            return Check(
+                name="cap", outcome="fail", reason=f"{found}. The cap was accepted and does nothing."
+            )
         if slowdown < _LEAST_SLOWDOWN:
             reason = f"{found}. Either the cap does nothing, or it is too high to matter."
             return Check(name="cap", outcome="inconclusive", reason=reason)
@@ -205,13 +218,15 @@ class _Evidence:
 
     def _pulses(self) -> Recording:
         """With the rest that comes before the first pulse, as far as it is sure to be idle."""
-        start_ns, end_ns = self._run.loads["pulses"]
-        earlier_ns = max(end for _, end in self._run.loads.values() if end <= start_ns)
-        later_ns = self._run.loads.get("capped", (np.inf,))[0]
-        samples = self._samples[self._samples[signals.TIME].between((earlier_ns + start_ns) // 2, later_ns)]
+        start_ns, end_ns = self._loads["pulses"]
+        earlier_ns = max(end for _, end in self._loads.values() if end <= start_ns)
+        later_ns = self._loads.get("capped", (np.inf,))[0]
+        samples = self.samples[self.samples[signals.TIME].between((earlier_ns + start_ns) // 2, later_ns)]
         kernels = self._kernels[self._kernels["start_ns"].between(start_ns, end_ns)]
         kernels = kernels.assign(name=kernels["name"].cat.remove_unused_categories())
-        track = replace(self._run.track, samples=samples.reset_index(drop=True), kernels=kernels.reset_index(drop=True))
+        track = replace(
+            self._track, samples=samples.reset_index(drop=True), kernels=kernels.reset_index(drop=True)
+        )
         return Recording(tracks=[track])
 
     def _has(self, part: str) -> bool:
@@ -221,7 +236,7 @@ class _Evidence:
         return self.power_w[load][part] - self.power_w["idle"][part]
 
     def _mean(self, signal: str, load: Load) -> float | None:
-        return energy.mean_of(self._samples, signal, *self._steady_ns[load])
+        return energy.mean_of(self.samples, signal, *self._steady_ns[load])
 
     def _cycle_s(self, load: Load) -> float:
         starts_ns = self._kernels["start_ns"]
@@ -241,6 +256,10 @@ def _update_period_s(samples: pd.DataFrame) -> float | None:
 def _mean_power_w(samples: pd.DataFrame, start_ns: int, end_ns: int) -> dict[str, float]:
     """A counter that was read and stood still gives 0 W, and so fails its check."""
     counters = (part for part in signals.components_in(map(str, samples)) if part != TOTAL)
-    read = [part for part in counters if energy.mean_of(samples, signals.energy(part), start_ns, end_ns) is not None]
+    read = [
+        part
+        for part in counters
+        if energy.mean_of(samples, signals.energy(part), start_ns, end_ns) is not None
+    ]
     means_w = energy.mean_power_w(samples, start_ns, end_ns)
     return means_w | {part: 0.0 for part in read if part not in means_w}

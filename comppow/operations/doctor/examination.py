@@ -14,7 +14,7 @@ from comppow.collect.sampler.survey import Trial, survey
 from comppow.control.lease import obstacles
 from comppow.control.status import active_leases
 from comppow.core import signals
-from comppow.core.errors import ComppowError, InputError
+from comppow.core.errors import ComppowError
 from comppow.core.results.doctor import CapStatus, CounterStatus, Diagnosis, GpuStatus, LeaseStatus, Versions
 from comppow.core.setting import CAPS, Cap
 from comppow.devices.amd import diagnosis as amd
@@ -24,7 +24,7 @@ from comppow.devices.batches import batched
 from comppow.devices.factory import VENDORS, HostClock, find_devices, open_node
 from comppow.devices.interfaces import Clock, Device, Sensor
 from comppow.devices.nvidia import diagnosis as nvidia
-from comppow.operations.doctor.report import report_of, to_text
+from comppow.operations.doctor.report import report_of, save_report
 
 
 def examine(*, device: str | None = None, report: Path | None = None) -> Diagnosis:
@@ -38,12 +38,7 @@ def examine(*, device: str | None = None, report: Path | None = None) -> Diagnos
     diagnosis = diagnose(devices, clock)
     if not report:
         return diagnosis
-    try:
-        report.write_text(to_text(report_of(diagnosis, devices)))
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the report to {report}: {error.strerror}. Give another --report FILE."
-        ) from error
+    save_report(report_of(diagnosis, devices), report)
     return replace(diagnosis, report=str(report))
 
 
@@ -58,7 +53,9 @@ def diagnose(devices: Sequence[Device], clock: Clock) -> Diagnosis:
         leases, warnings = (), [str(error)]
     amd_count = len(find_devices("amd"))
     return Diagnosis(
-        versions=Versions(comppow=comppow.__version__, python=platform.python_version(), kernel=os.uname().release),
+        versions=Versions(
+            comppow=comppow.__version__, python=platform.python_version(), kernel=os.uname().release
+        ),
         vendors=(amd.software(amd_count), nvidia.software(len(find_devices("nvidia")))),
         gpus=gpus,
         leases=leases,

@@ -1,33 +1,21 @@
 """What `doctor` saves for others to read. Host names, serial numbers and anything that names a user stay out."""
 
+import gzip
 import os
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import msgspec
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from comppow.core.results.doctor import Diagnosis, GpuStatus, Load, Validation, VendorStatus, Versions
+from comppow.core.errors import InputError
+from comppow.core.results.doctor import Diagnosis, GpuStatus, Report
 from comppow.devices.amd import diagnosis as amd
 from comppow.devices.amd.discovery import AmdDevice
 from comppow.devices.interfaces import Device
 from comppow.devices.nvidia import diagnosis as nvidia
 from comppow.devices.nvidia.discovery import NvidiaDevice
-
-
-class Report(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", tag="doctor-report"):
-    """A diagnosis without its leases, and the vendors' raw replies."""
-
-    format: int = 1
-    versions: Versions
-    vendors: tuple[VendorStatus, ...]
-    gpus: tuple[GpuStatus, ...]
-    amd: list[dict[str, Any]]
-    nvidia: list[dict[str, Any]]
-    validation: Validation | UnsetType = UNSET
-    loads: dict[Load, tuple[int, int]] | UnsetType = UNSET
-    """When each load of the validation ran, on the clock of the bundle's tables."""
 
 
 def report_of(diagnosis: Diagnosis, devices: Sequence[Device]) -> Report:
@@ -41,13 +29,35 @@ def report_of(diagnosis: Diagnosis, devices: Sequence[Device]) -> Report:
     )
 
 
-def to_text(report: Report) -> str:
-    """Indented JSON, with the user's home folder as `~`."""
-    text = msgspec.json.format(msgspec.json.encode(report), indent=1).decode()
+def check_writable(path: Path) -> None:
+    """Raise now what `save_report` would raise later, and change nothing."""
+    try:
+        existed = path.exists()
+        path.open("ab").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def save_report(report: Report, path: Path) -> None:
+    """As JSON, with the user's home folder as `~`. A name that ends in `.gz` is gzipped."""
+    content = msgspec.json.encode(report)
     home = os.environ.get("HOME", "").rstrip("/")
     if home.count("/") > 1:
-        text = text.replace(f"{home}/", "~/")
-    return text + "\n"
+        content = content.replace(os.fsencode(f"{home}/"), b"~/")
+    if path.suffix == ".gz":
+        content = gzip.compress(content, 6, mtime=0)
+    else:
+        content = msgspec.json.format(content, indent=1) + b"\n"
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write the report to {path}: {error.strerror}. Give another --report FILE.")
 
 
 def _anonymous(gpu: GpuStatus) -> GpuStatus:
