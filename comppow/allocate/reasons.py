@@ -9,6 +9,7 @@ from comppow.core.goal import OBJECTIVES, Goal
 from comppow.core.setting import CAPS
 from comppow.core.signals import XCD
 from comppow.core.sweep import Choice
+from comppow.models.pooling import Pool
 
 _NOTED_FAULTS = 3
 _EVIDENCE = {
@@ -40,13 +41,23 @@ def reason(
     return sentence if not cause and chosen.choice.env else sentence[0].upper() + sentence[1:]
 
 
-def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], baseline: Choice) -> tuple[str, ...]:
+def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool) -> tuple[str, ...]:
+    """What was left out, and doubts about the data."""
+    baseline = pool.baseline
     ignored = [each for each in judged.values() if each.fault and not each.fault.applied]
     if chosen.choice == baseline and chosen.allowed:
         ignored = ignored[1:]  # The reason names the first.
     found = [f"Left out: {_fault(each)}." for each in ignored[:_NOTED_FAULTS]]
     if len(ignored) > _NOTED_FAULTS:
         found.append(f"Left out: {len(ignored) - _NOTED_FAULTS} more settings that were not applied.")
+    if pool.outlying:
+        runs = (
+            "1 run far from its repeats"
+            if len(pool.outlying) == 1
+            else f"{len(pool.outlying):,} runs far from their repeats"
+        )
+        others = " and elsewhere" if len(set(pool.outlying)) > 1 else ""
+        found.append(f"Left out: {runs}, at {pool.outlying[0]}{others}.")
     setting, base = chosen.choice.setting, baseline.setting
     if any(
         (getattr(each.setting, cap) or 0) > (getattr(base, cap) or math.inf)

@@ -64,7 +64,7 @@ def advise_on(subject: Subject, goal: Goal, hint: str | None = None) -> Recommen
         criticality=critical,
         partition_gain=pairs.partition_gain(pooled, comm_cus) if comm_cus and repartitioned else None,
         alternatives=_alternatives(judged, chosen, pooled.baseline),
-        notes=subject.notes + reasons.notes(chosen, judged, pooled.baseline),
+        notes=subject.notes + reasons.notes(chosen, judged, pooled),
     )
     return _with_accounts(advice, chosen, pooled, goal)
 

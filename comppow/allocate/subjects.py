@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, median
 
 from comppow.core.gpu import Gpu
 from comppow.core.setting import Setting
@@ -23,6 +23,7 @@ class Subject:
 
 
 def subjects(sweep: Sweep) -> list[Subject]:
+    """Each workload on each model of GPU, in the order swept."""
     by_workload: dict[str, list[Point]] = {}
     for point in sweep.points:
         by_workload.setdefault(point.workload, []).append(point)
@@ -71,8 +72,8 @@ def _on_one_scale(fleet: list[list[Reading]], baseline: Choice) -> list[Reading]
     if len(fleet) == 1:
         return fleet[0]
     bases = [[each for choice, each in readings if choice == baseline] for readings in fleet]
-    times = [fmean(each.time_s / (each.work or 1) for each in base) for base in bases]
-    energies = [fmean(each.energy_j / (each.work or 1) for each in base) for base in bases]
+    times = [median(each.time_s / (each.work or 1) for each in base) for base in bases]
+    energies = [median(each.energy_j / (each.work or 1) for each in base) for base in bases]
     mean_s, mean_j = fmean(times), fmean(energies)
     # A GPU's only baseline lands exactly on the mean, and many of those would pass for an absence of noise.
     kept = {index for index, base in enumerate(bases) if len(base) > 1} or {0}

@@ -10,6 +10,7 @@ from comppow.core.intervals import student_t as student_t
 from comppow.core.measurement import GAUGES, Measurement
 from comppow.core.setting import KNOBS
 from comppow.core.sweep import Choice
+from comppow.models.outliers import outliers
 
 Reading = tuple[Choice, Measurement]
 
@@ -25,21 +26,23 @@ class Pool:
     measurements: Mapping[Choice, Measurement]
     worst_metrics: Mapping[Choice, Mapping[str, float]]
     """The highest reading of each metric, which is what a limit is held to."""
+    outlying: tuple[Choice, ...] = ()
+    """The choice of each reading that was left out as an outlier."""
 
     @property
     def base(self) -> Measurement:
+        """The baseline's measurement."""
         return self.measurements[self.baseline]
 
     def only(self, kept: Container[Choice]) -> "Pool":
-        choices = [choice for choice in self.measurements if choice in kept]
-        return Pool(
-            self.baseline,
-            {choice: self.measurements[choice] for choice in choices},
-            {choice: self.worst_metrics[choice] for choice in choices},
+        """The same pool with fewer choices."""
+        return replace(
+            self, measurements={choice: each for choice, each in self.measurements.items() if choice in kept}
         )
 
 
 def usable(measurement: Measurement) -> bool:
+    """Whether a run gave a positive time and energy."""
     return 0 < measurement.time_s < math.inf and 0 < measurement.energy_j < math.inf
 
 
@@ -53,18 +56,22 @@ def baseline_of(choices: Iterable[Choice]) -> Choice:
 
 
 def pool(readings: Sequence[Reading]) -> Pool:
-    """Average the readings of each choice. They are usable, not empty, and in the order taken."""
+    """Average each choice's readings, less outliers and drift. They are usable, not empty, and in order."""
     baseline = baseline_of(dict(readings))
-    groups: dict[Choice, list[Measurement]] = {}
-    for choice, measurement in _without_drift(_for_equal_work(_distinct(readings), baseline), baseline):
-        groups.setdefault(choice, []).append(measurement)
+    readings = _for_equal_work(_distinct(readings), baseline)
+    # A cold start goes first, or it would pass for drift. Other outliers go last, or drift would pass for them.
+    first = 1 if readings[0][0] == baseline and 0 in outliers(readings, baseline) else 0
+    steady = _without_drift(readings[first:], baseline)
+    far = outliers(steady, baseline)
+    groups = _by_choice(reading for place, reading in enumerate(steady) if place not in far)
     repeated = [group for group in groups.values() if len(group) > 1]
     time_scatter = _scatter([[each.time_s for each in group] for group in repeated])
     energy_scatter = _scatter([[each.energy_j for each in group] for group in repeated])
     return Pool(
         baseline,
         {choice: _mean(group, time_scatter, energy_scatter) for choice, group in groups.items()},
-        {choice: _worst_metrics(group) for choice, group in groups.items()},
+        {choice: _worst_metrics(group) for choice, group in _by_choice(readings).items()},
+        (baseline,) * first + tuple(steady[place][0] for place in sorted(far)),
     )
 
 
@@ -78,6 +85,8 @@ def half_widths(measurement: Measurement) -> tuple[float | None, float | None]:
 
 
 def scaled(measurement: Measurement, time_factor: float, energy_factor: float) -> Measurement:
+    """A measurement with its times and energies multiplied, intervals and components included."""
+
     def times(ends: tuple[float, float] | None, factor: float) -> tuple[float, float] | None:
         return None if ends is None else (ends[0] * factor, ends[1] * factor)
 
@@ -89,6 +98,13 @@ def scaled(measurement: Measurement, time_factor: float, energy_factor: float) -
         energy_interval_j=times(measurement.energy_interval_j, energy_factor),
         component_energy_j={part: j * energy_factor for part, j in measurement.component_energy_j.items()},
     )
+
+
+def _by_choice(readings: Iterable[Reading]) -> dict[Choice, list[Measurement]]:
+    groups: dict[Choice, list[Measurement]] = {}
+    for choice, measurement in readings:
+        groups.setdefault(choice, []).append(measurement)
+    return groups
 
 
 def _distinct(readings: Sequence[Reading]) -> list[Reading]:
@@ -184,6 +200,7 @@ def _interval(mean: float, own: Sequence[float | None], scatter: float | None) -
 
 
 def means(rows: Sequence[Mapping[str, float | None]]) -> dict[str, float]:
+    """The mean of each name, over the rows that have it."""
     return {name: fmean(values) for name, values in _columns(rows).items()}
 
 
