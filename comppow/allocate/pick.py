@@ -5,17 +5,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from comppow.core.goal import Goal
 from comppow.core.measurement import Measurement
 from comppow.core.sweep import Choice
+from comppow.core.verdict import Verdict
 from comppow.models.binding import Fault, faults
 from comppow.models.pooling import Pool, half_widths
 
 LEAST_MODELLED_GAIN = 0.005
 """A smaller predicted gain is within the error of the fits."""
 _ROUNDING = 1e-9
+
+_Cost = tuple[float, float]
+"""Seconds, and one GPU's joules."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,8 @@ class Outcome:
     """By how much the objective falls."""
     sure_gain: float
     """The same, at the bad end of the intervals."""
+    hoped_gain: float
+    """The same at the good end, or zero where even that end breaks a bound."""
     fault: Fault | None
     breach: str | None
     """The bound that it breaks, or may break given the noise."""
@@ -82,6 +88,19 @@ def pick(judged: Iterable[Outcome], baseline: Outcome) -> Outcome:
     return max(better, key=lambda each: (each.gain, each.saving, -each.slowdown), default=baseline)
 
 
+def confirmed(verdict: Verdict, pool: Pool) -> Outcome:
+    """The setting that an experiment confirmed, by the figures of its fresh pairs alone."""
+    assert verdict.time
+    assert verdict.energy
+    base = pool.base
+    mean, best, worst = (
+        (base.time_s * time, base.energy_j * energy)
+        for time, energy in zip(verdict.time, verdict.energy, strict=True)
+    )
+    choice = Choice(verdict.setting, tuple(sorted(verdict.env.items())))
+    return replace(_compared(choice, mean, best, worst, pool, verdict.goal), breach=None, plausible=True)
+
+
 def margins(measurement: Measurement, base: Measurement) -> tuple[float | None, float | None]:
     """The relative 95% half-widths of the ratios of time and of energy to the baseline's."""
     (time, energy), (base_time, base_energy) = half_widths(measurement), half_widths(base)
@@ -93,30 +112,42 @@ def _combined(one: float | None, other: float | None) -> float | None:
 
 
 def _outcome(choice: Choice, flaw: Fault | None, pool: Pool, goal: Goal) -> Outcome:
-    measured, base = pool.measurements[choice], pool.base
-    time_margin, energy_margin = (None, None) if choice == pool.baseline else margins(measured, base)
+    measured = pool.measurements[choice]
+    time_margin, energy_margin = (None, None) if choice == pool.baseline else margins(measured, pool.base)
     mean = time_s, energy_j = measured.time_s, measured.energy_j
     doubt_s, doubt_j = time_s * (time_margin or 0), energy_j * (energy_margin or 0)
     best, worst = (time_s - doubt_s, energy_j - doubt_j), (time_s + doubt_s, energy_j + doubt_j)
+    found = _compared(choice, mean, best, worst, pool, goal)
+    return replace(
+        found,
+        measurement=measured,
+        slowdown_interval=None if time_margin is None else found.slowdown_interval,
+        saving_interval=None if energy_margin is None else found.saving_interval,
+        fault=flaw,
+        plausible=found.plausible and not flaw,
+    )
+
+
+def _compared(choice: Choice, mean: _Cost, best: _Cost, worst: _Cost, pool: Pool, goal: Goal) -> Outcome:
+    """A choice against the baseline, from its mean cost and the ends of that cost's interval."""
+    base = pool.base
     base_j, base_score = goal.energy_j(base.time_s, base.energy_j), goal.score(base.time_s, base.energy_j)
     slowdowns = [time_s / base.time_s - 1 for time_s, _ in (best, mean, worst)]
     savings = [1 - goal.energy_j(*each) / base_j for each in (worst, mean, best)]
-    breach = _breach(*mean, choice, pool, goal)
-    plausible = not breach
-    if plausible and worst != mean and (possible := _breach(*worst, choice, pool, goal)):
-        breach = f"possibly {possible}, given the noise"
+    certain, likely, possible = (_breach(*each, choice, pool, goal) for each in (best, mean, worst))
     return Outcome(
         choice=choice,
-        measurement=measured,
+        measurement=Measurement(*mean),
         slowdown=slowdowns[1],
-        slowdown_interval=None if time_margin is None else (slowdowns[0], slowdowns[2]),
+        slowdown_interval=(slowdowns[0], slowdowns[2]),
         saving=savings[1],
-        saving_interval=None if energy_margin is None else (savings[0], savings[2]),
+        saving_interval=(savings[0], savings[2]),
         gain=1 - goal.score(*mean) / base_score,
         sure_gain=1 - goal.score(*worst) / base_score,
-        fault=flaw,
-        plausible=plausible and not flaw,
-        breach=breach,
+        hoped_gain=0.0 if certain else 1 - goal.score(*best) / base_score,
+        fault=None,
+        plausible=not likely,
+        breach=likely or (possible and f"possibly {possible}, given the noise"),
     )
 
 

@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 from comppow.allocate.pick import Outcome
 from comppow.core.affinity import Affinity, Criticality
 from comppow.core.goal import OBJECTIVES, Goal
-from comppow.core.setting import CAPS
+from comppow.core.recommendation import WORTHWHILE_GAIN
+from comppow.core.setting import CAPS, Setting
 from comppow.core.signals import XCD
 from comppow.core.sweep import Choice
+from comppow.core.units import format_seconds
+from comppow.core.verdict import Verdict
 from comppow.models.pooling import Pool
 
 _NOTED_FAULTS = 3
+_MOST_REPEATS = 30
+"""Times as many runs as were made. To ask for more is no help."""
 _EVIDENCE = {
     "intensity": "its arithmetic intensity",
     "activity": "its activity",
@@ -19,7 +25,15 @@ _EVIDENCE = {
 }
 
 
-def reason(
+class NoChange(NamedTuple):
+    """Why the advice is to keep the baseline."""
+
+    outcome: Literal["no-gain", "inconclusive"]
+    reason: str
+    would_settle: str | None = None
+
+
+def for_change(
     chosen: Outcome,
     judged: Mapping[Choice, Outcome],
     baseline: Choice,
@@ -27,10 +41,7 @@ def reason(
     affinity: Affinity | None,
     critical: Criticality | None,
 ) -> str:
-    """One sentence on why this choice, or why none."""
-    if chosen.choice == baseline:
-        others = [each for each in judged.values() if each is not chosen]
-        return f"Change nothing: {_why_nothing(chosen, others, goal)}."
+    """One sentence on why this choice."""
     bounds = f" within {goal.bounds}" if goal.bounds else ""
     result = (
         f"{chosen.choice} {_effect(chosen)}, the least {OBJECTIVES[goal.objective]}{bounds} "
@@ -41,11 +52,52 @@ def reason(
     return sentence if not cause and chosen.choice.env else sentence[0].upper() + sentence[1:]
 
 
+def against_change(judged: Mapping[Choice, Outcome], baseline: Choice, goal: Goal) -> NoChange:
+    """Why no setting is advised: there is nothing to gain, or the measurements cannot tell."""
+    others = [each for choice, each in judged.items() if choice != baseline]
+    if not others:
+        return _inconclusive(
+            f"only one setting was measured ({baseline}), and one setting cannot justify a cap",
+            "`comppow sweep` or `comppow advise -- COMMAND` measures more.",
+        )
+    ignored = [each for each in others if each.fault and not each.fault.applied]
+    sound = [each for each in others if each.fault is None]
+    if not sound:
+        settle = "`comppow doctor` says why a cap does not hold here." if ignored else "Measure lower caps."
+        return _inconclusive(f"no other setting took effect; {_fault((ignored or others)[0])}", settle)
+    aside = f"; {_fault(ignored[0])}" if ignored else ""
+    hopes = [each for each in sound if each.hoped_gain >= WORTHWHILE_GAIN]
+    if hopes:
+        hope = max(hopes, key=lambda each: (each.plausible, each.gain if each.plausible else -each.slowdown))
+        return _inconclusive(_doubt(hope, goal) + aside, _repeats_to_settle(hope, goal))
+    why = _why_nothing(judged[baseline], sound, len(judged), goal)
+    return NoChange("no-gain", f"Change nothing: {why}{aside}.")
+
+
+def after_experiment(verdict: Verdict, from_rows: NoChange | None) -> NoChange:
+    """Why an experiment advised no setting. What its rows say is more exact, where that agrees."""
+    goal = verdict.goal
+    bounds = f" within {goal.bounds}" if goal.bounds else ""
+    if verdict.outcome == "no-gain":
+        if from_rows and from_rows.outcome == "no-gain":
+            return from_rows
+        why = f"no setting cuts {OBJECTIVES[goal.objective]} by enough to matter{bounds}"
+        return NoChange("no-gain", f"Change nothing: {why}.")
+    hope = Choice(verdict.setting, tuple(sorted(verdict.env.items())))
+    subject = "any setting" if hope == Choice(Setting()) else hope
+    settle = "A longer test would settle it."
+    if verdict.needed_s:
+        settle = f"A test of about {format_seconds(verdict.needed_s)} would settle it."
+    return _inconclusive(
+        f"the test did not show whether {subject} cuts {OBJECTIVES[goal.objective]}{bounds}", settle
+    )
+
+
 def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool) -> tuple[str, ...]:
     """What was left out, and doubts about the data."""
     baseline = pool.baseline
     ignored = [each for each in judged.values() if each.fault and not each.fault.applied]
-    if chosen.choice == baseline and chosen.allowed:
+    if chosen.choice == baseline:
         ignored = ignored[1:]  # The reason names the first.
     found = [f"Left out: {_fault(each)}." for each in ignored[:_NOTED_FAULTS]]
     if len(ignored) > _NOTED_FAULTS:
@@ -73,29 +125,45 @@ def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool) -> tupl
     return tuple(found)
 
 
-def _why_nothing(base: Outcome, others: list[Outcome], goal: Goal) -> str:
-    if not others:
-        return (
-            f"only one setting was measured ({base.choice}), and one setting cannot justify a cap; "
-            "`comppow sweep` measures more"
-        )
-    sound = [each for each in others if each.fault is None]
-    faulty = sorted((each for each in others if each.fault), key=lambda each: (each.fault or (True,))[0])
-    if not sound:
-        return f"no other setting took effect; {_fault(faulty[0])}"
+def _inconclusive(why: str, would_settle: str) -> NoChange:
+    return NoChange("inconclusive", f"Inconclusive: {why}.", would_settle)
+
+
+def _doubt(hope: Outcome, goal: Goal) -> str:
+    if hope.breach:
+        return f"{hope.choice} {_effect(hope)}, and the noise hides whether it is within {goal.bounds}"
+    change = "cuts" if hope.gain > 0 else "raises"
+    return (
+        f"the best setting, {hope.choice}, {change} {OBJECTIVES[goal.objective]} by {abs(hope.gain):.1%}, "
+        "which is within the noise"
+    )
+
+
+def _repeats_to_settle(hope: Outcome, goal: Goal) -> str:
+    """An interval narrows with the root of the repeats, and must come to lie on one side of what is in doubt."""
+    narrowing = [(hope.gain - hope.sure_gain) / max(hope.gain, WORTHWHILE_GAIN - hope.gain)]
+    if goal.max_slowdown is not None and hope.slowdown_interval:
+        room = abs(goal.max_slowdown - hope.slowdown)
+        narrowing.append((hope.slowdown_interval[1] - hope.slowdown) / max(room, 1e-9))
+    repeats = hope.measurement.repeats
+    needed = max(math.ceil(repeats * max(narrowing) ** 2), repeats + 2)
+    if needed > _MOST_REPEATS * repeats:
+        return "It is too close to call by repeats alone: measure longer runs, or a milder cap."
+    return f"About {needed} runs each of that setting and of the baseline would settle it."
+
+
+def _why_nothing(base: Outcome, sound: list[Outcome], measured: int, goal: Goal) -> str:
     if not base.allowed:
         return f"no setting that was measured, the default included, is within {goal.bounds}"
-    aside = f"; {_fault(faulty[0])}" if faulty and faulty[0].fault and not faulty[0].fault.applied else ""
     objective = OBJECTIVES[goal.objective]
-    if within := [each for each in sound if each.allowed and each.gain > 0]:
-        best = max(within, key=lambda each: each.gain)
-        return f"the best setting, {best.choice}, cuts {objective} by {best.gain:.1%}, which is within the noise{aside}"
-    if gaining := [each for each in sound if each.gain > 0]:
-        nearest = min(gaining, key=lambda each: each.slowdown)
-        return (
-            f"the nearest setting that helps, {nearest.choice}, {_effect(nearest)}, {nearest.breach}{aside}"
-        )
-    return f"none of the {len(others) + 1} settings measured takes less {objective} than the default{aside}"
+    gaining = [each for each in sound if each.gain > 0]
+    if not gaining:
+        return f"none of the {measured} settings measured takes less {objective} than the default"
+    allowed = [each for each in gaining if each.allowed]
+    if allowed:
+        return _doubt(max(allowed, key=lambda each: each.gain), goal)
+    nearest = min(gaining, key=lambda each: each.slowdown)
+    return f"the nearest setting that helps, {nearest.choice}, {_effect(nearest)}, {nearest.breach}"
 
 
 def _fault(outcome: Outcome) -> str:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from comppow.allocate import pairs, reasons
 from comppow.allocate.affinity import affinity_of
-from comppow.allocate.pick import Outcome, outcomes, pick
+from comppow.allocate.pick import Outcome, confirmed, outcomes, pick
 from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Alternative, Recommendation
 from comppow.core.setting import Setting
 from comppow.core.sweep import JOSTLING, Changes, Choice, Sweep, format_changes
+from comppow.core.verdict import Verdict
 from comppow.models.pooling import Pool, pool
 
 
@@ -21,7 +22,9 @@ def recommend(sweep: Sweep, goal: Goal, *, critical: str | None = None) -> list[
         raise InputError("This sweep has no measurement, so there is nothing to recommend.")
     goal = goal_for(sweep, goal)
     critical = critical or sweep.critical
-    return [replace(advise_on(each, goal, critical), origin=sweep.origin) for each in subjects(sweep)]
+    verdicts = {each.workload: each for each in sweep.verdicts if each.goal == goal}
+    found = (_advise_on(each, goal, critical, verdicts.get(each.workload)) for each in subjects(sweep))
+    return [replace(each, origin=sweep.origin) for each in found]
 
 
 def goal_for(sweep: Sweep, goal: Goal) -> Goal:
@@ -36,12 +39,18 @@ def per_gpu(goal: Goal, gpus: int) -> Goal:
     return replace(goal, host_power_w=goal.host_power_w / max(gpus, 1))
 
 
-def advise_on(subject: Subject, goal: Goal, hint: str | None = None) -> Recommendation:
+def _advise_on(subject: Subject, goal: Goal, hint: str | None, verdict: Verdict | None) -> Recommendation:
     if not subject.readings:
         return _no_advice(subject)
     pooled = pool(subject.readings)
     judged = outcomes(pooled, goal)
     chosen = pick(judged.values(), judged[pooled.baseline])
+    kept = reasons.against_change(judged, pooled.baseline, goal) if chosen.choice == pooled.baseline else None
+    if verdict and verdict.outcome == "gain":
+        chosen, kept = confirmed(verdict, pooled), None
+        judged[chosen.choice] = chosen
+    elif verdict:
+        chosen, kept = judged[pooled.baseline], reasons.after_experiment(verdict, kept)
     critical = pairs.criticality(subject.workload, pooled.base, hint)
     affinity = affinity_of(subject.workload, pooled.base, critical.operation if critical else None)
     comm_cus = chosen.choice.setting.comm_cus
@@ -56,8 +65,12 @@ def advise_on(subject: Subject, goal: Goal, hint: str | None = None) -> Recommen
         slowdown_pct=100 * chosen.slowdown,
         slowdown_interval_pct=_percent(chosen.slowdown_interval),
         points_measured=len(judged),
-        reason=reasons.reason(chosen, judged, pooled.baseline, goal, affinity, critical),
-        change=chosen.choice != pooled.baseline,
+        reason=kept.reason
+        if kept
+        else reasons.for_change(chosen, judged, pooled.baseline, goal, affinity, critical),
+        outcome=kept.outcome if kept else "gain",
+        would_settle=kept.would_settle if kept else None,
+        change=not kept,
         meets_goal=chosen.allowed,
         affinity=affinity,
         jostling=pooled.base.metrics.get(JOSTLING),
@@ -124,8 +137,9 @@ def _no_advice(subject: Subject) -> Recommendation:
         energy_saving_pct=0.0,
         slowdown_pct=0.0,
         points_measured=0,
-        reason="Change nothing: no row has a positive time and energy, so there is nothing to compare.",
+        reason="Inconclusive: no row has a positive time and energy, so there is nothing to compare.",
         change=False,
+        would_settle="Measure it again.",
     )
 
 

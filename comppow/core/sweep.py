@@ -8,6 +8,7 @@ from comppow.core.gpu import Gpu
 from comppow.core.measurement import Measurement
 from comppow.core.origin import Origin
 from comppow.core.setting import KNOBS, Knob, Setting
+from comppow.core.verdict import Verdict
 
 JOSTLING = "jostling"
 """The metric that holds how far XCD power falls as IOD power rises."""
@@ -59,8 +60,14 @@ class Point:
     env: Mapping[str, str] = field(default_factory=dict)
     """Environment variables that were swept beside the setting."""
 
+    @classmethod
+    def of(cls, workload: str, choice: Choice, measurement: Measurement) -> "Point":
+        """The row of one reading."""
+        return cls(workload=workload, setting=choice.setting, measurement=measurement, env=dict(choice.env))
+
     @property
     def choice(self) -> Choice:
+        """The setting together with its environment."""
         return Choice(self.setting, tuple(sorted(self.env.items())))
 
 
@@ -76,3 +83,5 @@ class Sweep:
     """The ceilings on metrics under which it was measured. They bound every later pick, unless a goal restates them."""
     critical: str | None = None
     """The operator of a pair that the user said holds up progress."""
+    verdicts: tuple[Verdict, ...] = ()
+    """What a live experiment decided. Each stands in place of a pick from the rows, for its own goal."""

@@ -131,7 +131,8 @@ def _without_drift(readings: list[Reading], baseline: Choice) -> list[Reading]:
     """Where the baseline was measured between settings and wandered, judge each row by its neighbours."""
     places = [index for index, (choice, _) in enumerate(readings) if choice == baseline]
     gaps = [after - before for before, after in pairwise([-1, *places, len(readings)])]
-    if len(places) <= _LEAST_DEGREES_OF_FREEDOM or max(gaps) != 2:
+    # Pairs in random order put up to two settings between baselines.
+    if len(places) <= _LEAST_DEGREES_OF_FREEDOM or not 2 <= max(gaps) <= 3:
         return readings
     time_factors, energy_factors = (
         _drift_factors(places, [getattr(readings[place][1], name) for place in places], len(readings))

@@ -30,7 +30,10 @@ def action(result: Advice) -> Iterator[Block]:
     yield Lead(chosen.summary)
     if len(found) == 1 and found[0].explanation != chosen.summary:
         yield Text(found[0].explanation)
-    yield Command("To do it" if chosen.energy_saving_pct else "Next", chosen.command)
+    if chosen.energy_saving_pct or any(each.change for each in found):
+        yield Command("To do it", chosen.command)
+    elif result.next_measurement or chosen.finding is not None:
+        yield Command("Next", chosen.command)
     if chosen.basis == "observed":
         saving = "not known until it is tested"
         if chosen.energy_saving_pct is not None:

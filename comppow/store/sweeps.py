@@ -50,6 +50,7 @@ def put_sweep(
         ranges=_ranges(sweep),
         limits=dict(sweep.limits),
         critical=sweep.critical or about.critical,
+        verdicts=sweep.verdicts or msgspec.UNSET,
     )
     with drafting(store.path) as draft:
         draft.add("points", _frame(sweep))
@@ -81,6 +82,7 @@ def read_sweep(item: Item) -> Sweep:
         warnings=item.meta.warnings,
         limits=summary.limits,
         critical=summary.critical or None,
+        verdicts=summary.verdicts or (),
     )
 
 

@@ -11,6 +11,8 @@ from comppow.allocate.recommend import recommend
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
 from comppow.core.sweep import Point
+from comppow.core.verdict import Ratio, Verdict
+from comppow.store.sweeps import put_sweep, read_sweep
 from tests.rigs.sweep_tables import row, sweep_of
 
 ROWS = (row(None, 10, 1000), row(1500, 10.1, 900), row(1200, 11, 800), row(900, 14, 700), row(600, 20, 750))
@@ -227,3 +229,48 @@ def test_a_gain_from_fewer_cus_alone_is_not_put_down_to_the_clock():
 def test_advice_stored_without_an_outcome_opens_with_one(stored, outcome):
     older = {"setting": {}, "energy_saving_pct": 0, "slowdown_pct": 0, "reason": ""} | stored
     assert msgspec.convert(older, Recommendation).outcome == outcome
+
+
+def within(clock, time_s, energy_j, margin):
+    ends = {"time_interval_s": time_s, "energy_interval_j": energy_j}
+    return row(
+        clock, time_s, energy_j, **{name: (mean - margin, mean + margin) for name, mean in ends.items()}
+    )
+
+
+@pytest.mark.parametrize(
+    ("time_s", "energy_j", "margin", "outcome"),
+    [
+        (101, 90, 0.2, "gain"),
+        (100, 99.9, 0.2, "no-gain"),
+        (105, 80, 0.2, "no-gain"),
+        (100, 99, 1, "inconclusive"),
+        (100, 100.1, 1, "inconclusive"),
+        (101.5, 90, 1, "inconclusive"),
+        (102.5, 90, 1, "inconclusive"),
+    ],
+)
+def test_not_knowing_is_told_from_nothing_to_gain(time_s, energy_j, margin, outcome):
+    found = only(within(None, 100, 100, margin), within(1500, time_s, energy_j, margin))
+    assert (found.outcome, found.change) == (outcome, outcome == "gain")
+    assert bool(found.would_settle) == found.reason.startswith("Inconclusive") == (outcome == "inconclusive")
+
+
+def test_the_repeats_that_would_settle_it_follow_from_the_room_left():
+    # The slowdown is 1.5% give or take 1.42, which must shrink to 0.5: (1.42 / 0.5)^2 is 8.1.
+    assert "About 9 runs" in only(within(None, 100, 100, 1), within(1500, 101.5, 90, 1)).would_settle
+
+
+def test_an_experiments_verdict_stands_for_its_own_goal_alone(store):
+    def advised(goal, **verdict):
+        sweep = sweep_of(*ROWS, verdicts=(Verdict(workload="job", goal=Goal(), **verdict),))
+        return recommend(read_sweep(put_sweep(store, sweep)), goal)[0]
+
+    ratios = {"time": Ratio(1.015, 1.012, 1.018), "energy": Ratio(0.93, 0.92, 0.94)}
+    found = advised(Goal(), outcome="gain", setting=Setting(clock_mhz=1500), **ratios)
+    assert (found.energy_saving_pct, *found.slowdown_interval_pct) == pytest.approx((7, 1.2, 1.8))
+    found = advised(Goal(), outcome="inconclusive", setting=Setting(clock_mhz=1500), needed_s=1200)
+    assert (found.change, found.setting, found.outcome) == (False, Setting(), "inconclusive")
+    assert "about 20 min" in found.would_settle
+    assert advised(Goal(), outcome="no-gain").outcome == "no-gain"
+    assert advised(Goal(max_slowdown=0.1), outcome="no-gain").setting.clock_mhz == 1200

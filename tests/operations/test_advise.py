@@ -125,3 +125,16 @@ def test_a_profile_leads_to_a_sweep_of_its_workload(cli):
         cli("advise", "latest", "--json").json["action"]["command"]
         == "comppow sweep all-gather:4GB --device sim"
     )
+
+
+def test_an_inconclusive_table_is_not_called_tested_and_says_what_would_settle_it(cli, tmp_path):
+    runs = {1400: (100, 103, 97), 1200: (101, 104, 98.5)}
+    rows = [f"job,{clock},{time_s},{time_s * clock / 4}" for clock, times in runs.items() for time_s in times]
+    (tmp_path / "noisy.csv").write_text("\n".join(["workload,clock_mhz,time_s,energy_j", *rows]))
+    advice = cli("advise", tmp_path / "noisy.csv", "--json").json
+    (found,), action = advice["recommendations"], advice["action"]
+    assert (found["outcome"], action["basis"], action["energy_saving_pct"]) == ("inconclusive", "none", None)
+    shown = cli("show", advice["id"]).out
+    assert shown.count(found["would_settle"]) == 1
+    assert "Change nothing" not in shown
+    assert "tested" not in shown

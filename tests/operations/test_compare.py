@@ -6,10 +6,10 @@ import pytest
 from comppow.core.recording import Recording
 from comppow.core.setting import Setting
 from comppow.operations.compare import compare_items
-from comppow.operations.profiles import profile_workload
+from comppow.operations.profiles import run_profile
 from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 from tests.rigs.recordings import at, samples, saved, track
 from tests.rigs.sweep_tables import row, sweep_of
 
@@ -61,7 +61,7 @@ def test_repeated_runs_give_the_noise_of_totals(store):
 def test_sweeps_are_compared_setting_by_setting(store):
     def sweep(energy_j):
         margins = {"time_interval_s": (0.99, 1.01), "energy_interval_j": (energy_j - 1, energy_j + 1)}
-        return write_sweep(store, sweep_of(row(Setting(), 1.0, energy_j, **margins)), Meta(kind="sweep"))
+        return put_sweep(store, sweep_of(row(Setting(), 1.0, energy_j, **margins)))
 
     rows = rows_of(store, sweep(100), sweep(110))
     assert rows["job: time at default"]["verdict"] == "within noise"
@@ -73,7 +73,7 @@ def test_sweeps_are_compared_setting_by_setting(store):
 
 def test_profiles_are_compared_by_component_and_not_with_other_kinds(store, cli):
     free, capped = (
-        profile_workload(store, "all-gather:4GB", device="sim", setting=setting, duration_s=2)
+        store.get(run_profile(store, "all-gather:4GB", device="sim", setting=setting, duration_s=2).id)
         for setting in (Setting(), Setting(clock_mhz=1000))
     )
     assert rows_of(store, free, capped)["all-gather:4GB: XCD power"]["verdict"] == "lower"

@@ -4,8 +4,7 @@ from comppow import Measurement, Setting
 from comppow.core.gpu import Gpu
 from comppow.core.sweep import Point, Sweep
 from comppow.models.kernel_matching import match_kernels
-from comppow.store.item import Meta
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 from tests.rigs.recordings import kernels, saved, track
 
 
@@ -14,9 +13,7 @@ def swept(store, workload, points, model=None):
         Point(workload=workload, setting=Setting(clock_mhz=clock), measurement=Measurement(*cost))
         for clock, cost in points.items()
     ]
-    return write_sweep(
-        store, Sweep(points=tuple(rows), gpus=(Gpu(id="0", model=model),)), Meta(kind="sweep")
-    ).id
+    return put_sweep(store, Sweep(points=tuple(rows), gpus=(Gpu(id="0", model=model),))).id
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from msgspec import UNSET, UnsetType
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.base import StoredResult
+from comppow.core.results.schedule import FailedTask
 from comppow.core.setting import Setting
 
 
@@ -17,16 +18,6 @@ class JobPrediction(msgspec.Struct, frozen=True, kw_only=True):
     saving_interval_pct: tuple[float, float]
     slowdown_pct: float
     slowdown_interval_pct: tuple[float, float]
-
-
-class FailedTask(msgspec.Struct, frozen=True, kw_only=True):
-    """A part of a plan's sweep that gave no result."""
-
-    task: str | None
-    """Slurm's name for it, if it was submitted."""
-    workload: str
-    setting: str
-    error: str
 
 
 class Advising(StoredResult, frozen=True, kw_only=True):

@@ -6,6 +6,8 @@ from msgspec import UNSET, UnsetType
 from comppow.core.finding import Finding
 from comppow.core.results.base import StoredResult
 from comppow.core.results.recording import ImportedFile
+from comppow.core.results.steps import StepDefinition
+from comppow.core.verdict import Verdict
 
 Span = tuple[int | float, int | float] | None
 """The lowest and highest value of a knob, or None where it was left alone."""
@@ -32,6 +34,7 @@ class SweptJob(msgspec.Struct, frozen=True, kw_only=True):
     """Each `--metric`, as typed."""
     served: bool = False
     """Whether it was a server under a load."""
+    steps: StepDefinition | None = None
 
 
 class SweepSummary(StoredResult, frozen=True, kw_only=True, tag="sweep"):
@@ -41,6 +44,7 @@ class SweepSummary(StoredResult, frozen=True, kw_only=True, tag="sweep"):
     points: int = 0
     ranges: tuple[SweptRange, ...] = ()
     limits: dict[str, float] = msgspec.field(default_factory=dict)
+    verdicts: tuple[Verdict, ...] | UnsetType = UNSET
 
     # Of an import.
     files: tuple[ImportedFile, ...] | UnsetType = UNSET

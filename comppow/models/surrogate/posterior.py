@@ -95,12 +95,13 @@ class Belief:
         self._roughness = prior.roughness
         self._chips = self._chips.take(rows)
 
-    def time(self, choices: Sequence[Choice]) -> Guess:
-        """What one more reading of time would be."""
-        return self._guess(self._time_process(), choices)
+    def time(self, choices: Sequence[Choice], *, noise: bool = True) -> Guess:
+        """What one more reading of time would be; without `noise`, what the curve itself is."""
+        return self._guess(self._time_process(), choices, noise=noise)
 
-    def power(self, choices: Sequence[Choice]) -> Guess:
-        return self._guess(self._power_process(), choices)
+    def power(self, choices: Sequence[Choice], *, noise: bool = True) -> Guess:
+        """As `time`, for power."""
+        return self._guess(self._power_process(), choices, noise=noise)
 
     def metric(self, name: str, choices: Sequence[Choice]) -> Guess | None:
         """A latency rises with the clock period too, though queues can make it rise much faster."""
@@ -116,9 +117,11 @@ class Belief:
         )
         return self._guess(process, choices)
 
-    def _guess(self, process: "_Process", choices: Sequence[Choice]) -> Guess:
-        mean, sd = process.predict(self._places(choices))
-        return Guess(mean, np.hypot(sd, self._roughness))
+    def _guess(self, process: "_Process", choices: Sequence[Choice], *, noise: bool = True) -> Guess:
+        curve = process.predict(self._places(choices))
+        if not noise:
+            return curve
+        return Guess(curve.mean, np.sqrt(curve.sd**2 + process.noise_variance + self._roughness**2))
 
     def _time_process(self) -> "_Process":
         return self._process(
@@ -169,7 +172,8 @@ class _Process:
     def __init__(
         self, places: _Places, values: Array, noise: Array, curve: Callable[[Array], Array], freedom: _Freedom
     ) -> None:
-        self._places, self._noise, self._curve, self._freedom = places, noise, curve, freedom
+        self._places, self._curve, self._freedom = places, curve, freedom
+        self.noise_variance = np.mean(noise**2, axis=1, keepdims=True)
         residual = values - curve(places.depth)
         self._level = residual.mean(axis=1, keepdims=True)
         self._residual = (residual - self._level)[:, :, None]
@@ -188,9 +192,7 @@ class _Process:
         gain = np.linalg.inv(self._gram) @ cross
         mean = self._curve(places.depth) + self._level + (gain * self._residual).sum(axis=1)
         own = _kernel(places, places, self._freedom)
-        variance = np.maximum(own - (gain * cross).sum(axis=1), 0) + np.mean(
-            self._noise**2, axis=1, keepdims=True
-        )
+        variance = np.maximum(own - (gain * cross).sum(axis=1), 0)
         return Guess(mean, np.sqrt(variance))
 
     def _covariance(self, places: _Places) -> Array:

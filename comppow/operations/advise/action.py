@@ -40,12 +40,14 @@ class Evidence:
     """Whether this user is known to be unable to set any cap."""
     retry: NextMeasurement | None = None
     """What to measure again, where a test was cut short or left the answer open."""
+    failed: bool = False
+    """Whether the job ended with an error, so that no line to paste may run it again."""
     work: Any = None
 
     @property
     def job(self) -> str:
         """The job as it is typed, or the placeholder `COMMAND`."""
-        return "COMMAND" if self.workload or not self.command else shlex.join(self.command)
+        return "COMMAND" if self.failed or self.workload or not self.command else shlex.join(self.command)
 
     @property
     def workload(self) -> str | None:
@@ -95,6 +97,11 @@ def next_measurement(evidence: Evidence) -> NextMeasurement | None:
     recording, found = evidence.recording, evidence.recommendations
     if evidence.retry:
         return evidence.retry
+    if evidence.failed and recording:
+        return NextMeasurement(
+            purpose="The job failed, and its output says why. What it did until then was recorded.",
+            command=f"comppow show {recording.id}",
+        )
     if found:
         unsettled = next((each for each in found if each.outcome == "inconclusive"), None)
         if unsettled is None:
