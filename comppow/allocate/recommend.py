@@ -77,7 +77,7 @@ def _advise_on(subject: Subject, goal: Goal, hint: str | None, verdict: Verdict 
         criticality=critical,
         partition_gain=pairs.partition_gain(pooled, comm_cus) if comm_cus and repartitioned else None,
         alternatives=_alternatives(judged, chosen, pooled.baseline),
-        notes=subject.notes + reasons.notes(chosen, judged, pooled),
+        notes=subject.notes + reasons.notes(chosen, judged, pooled) + (verdict.notes if verdict else ()),
     )
     return _with_accounts(advice, chosen, pooled, goal)
 
