@@ -9,7 +9,10 @@ from comppow.analysis.ticks import Floats
 from comppow.core.units import format_seconds, format_watts
 
 TOLERANCE = 0.08
-"""An answer stands only if its whole interval is within this share of it."""
+"""An answer stands only if its interval reaches no further than this share either side of its middle.
+
+Beside an external meter, every wrong fit of an A100's readings had rivals further apart than this.
+"""
 MIN_COVERAGE = 0.75
 MIN_SIGHTINGS = 3
 PROFILE_IT = "`comppow profile` runs a kernel in bursts that can be resolved."
@@ -101,8 +104,6 @@ def _verdict(recovery: Recovery, estimate: Estimate, row: int, assumption: str |
             f"Anything from {low_w[0]:,.0f} to {high_w[0]:,.0f} W fits: a sensor that updates every "
             f"{_period(recovery)} does not tell it from what runs around it. {PROFILE_IT}"
         )
-    power_w = power_w.copy()
-    power_w[0] = np.clip(power_w[0], (1 - TOLERANCE) * high_w[0], (1 + TOLERANCE) * low_w[0])
     return Verdict(
         dict(zip(readings.components, power_w.tolist(), strict=True)),
         dict(zip(readings.components, zip(low_w.tolist(), high_w.tolist(), strict=True), strict=True)),

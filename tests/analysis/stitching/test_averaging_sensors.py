@@ -145,3 +145,12 @@ def test_a_plateau_in_a_log_without_noise_is_not_taken_for_a_slower_sensor():
         (waveform := pulses(0.043, 0.027, 30, [400, 200])).recording(averaged(waveform, 0.01, 0.01, seed=1))
     )
     assert profile.sensors[0].update_period_s == pytest.approx(0.01, rel=1e-3)
+
+
+def test_an_estimate_near_one_end_of_its_interval_is_reported_as_it_is(a100):
+    waveform = a100.with_gaps_raised(25)
+    gaps_s = waveform.start_s[1:] - waveform.end_s[:-1]
+    gaps_j = waveform.energy_j(waveform.start_s[1:]) - waveform.energy_j(waveform.end_s[:-1])
+    _, idle = stitch(waveform.recording(averaged(waveform, 0.05, 0.1, poll_s=0.014, seed=24))).classes
+    assert idle.power_w["total"] > 1.081 * idle.interval_w["total"][0]
+    assert idle.power_w["total"] == pytest.approx(gaps_j.sum() / gaps_s.sum(), rel=0.05)
