@@ -8,7 +8,7 @@ import pandas as pd
 
 from comppow.core.profile import ClassProfile, KernelProfile, Profile
 from comppow.web.figures import style
-from comppow.web.figures.style import COLOURS, NAMES, Figure, Trace, axis, fade, numbers
+from comppow.web.figures.style import Figure, Trace, axis, colour_of, fade, name_of, numbers
 
 MAX_POINTS = 1200
 
@@ -48,9 +48,9 @@ def stacked(bins: pd.DataFrame, per_s: float, scale: float = 1.0, **options: Any
     stack = style.stack_of(present)
     traces = []
     for part in [*stack, *(part for part in present if part not in stack and part != "total")]:
-        fill = fade(COLOURS[part], 0.3 if part == "total" else 0.75)
+        fill = fade(colour_of(part), 0.3 if part == "total" else 0.75)
         area = {"stackgroup": "power", "fillcolor": fill} if part in stack else {}
-        look = {"name": NAMES[part], "legendgroup": part, "line": {"color": COLOURS[part], "width": 1}}
+        look = {"name": name_of(part), "legendgroup": part, "line": {"color": colour_of(part), "width": 1}}
         traces.append(
             _steps(bins[bins["component"] == part], "power_w", per_s, scale) | look | area | options
         )
@@ -80,13 +80,13 @@ def class_energy_figure(classes: Sequence[ClassProfile]) -> Figure:
     traces = [
         {
             "type": "bar",
-            "name": NAMES[part],
+            "name": name_of(part),
             "x": [style.CLASS_NAMES[name] for name in names],
             "y": [
                 sum((each.energy_j or {}).get(part, 0) for each in known if each.name == name)
                 for name in names
             ],
-            "marker": {"color": COLOURS[part]},
+            "marker": {"color": colour_of(part)},
         }
         for part in style.stack_of(list(known[0].energy_j or {}))
     ]
@@ -115,20 +115,20 @@ def _interval(bins: pd.DataFrame, per_s: float, scale: float) -> list[Trace]:
 
 
 def _readings(points: pd.DataFrame, per_s: float, scale: float) -> list[Trace]:
-    """The total's readings. Each component's are a click away in the legend, unstacked."""
-    traces = []
-    for part in (part for part in NAMES if (points["component"] == part).any()):
+    """The leading component's readings. The others' are a click away in the legend, unstacked."""
+    traces: list[Trace] = []
+    for part in points["component"].unique():
         rows = points[points["component"] == part]
         rows = rows.iloc[:: len(rows) // MAX_POINTS + 1]
-        colour = style.INK if part == "total" else COLOURS[part]
+        colour = style.INK if part == "total" else colour_of(part)
         traces.append(
             {
-                "name": "Stitched readings" if part == "total" else f"{NAMES[part]} readings",
+                "name": "Stitched readings" if part == "total" else f"{name_of(part)} readings",
                 "x": numbers(rows["time_ns"] * (per_s / 1e9), 5),
                 "y": numbers(rows["power_w"] * scale),
                 "mode": "markers",
                 "marker": {"size": 3 if len(rows) > 300 else 6, "color": colour, "line": {"width": 0.3}},
-                "visible": part == "total" or "legendonly",
+                "visible": not traces or "legendonly",
                 "hoverinfo": "x+y+name",
             }
         )
