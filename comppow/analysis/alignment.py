@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from comppow.analysis import energy
-from comppow.analysis.activity_match import Activity, Match, best_match
+from comppow.analysis.activity_match import Activity, Match, best_match, support
 from comppow.analysis.ticks import find_updates
 from comppow.core import signals
 from comppow.core.errors import InputError
@@ -25,6 +25,7 @@ GUESS = "guess"
 _DATED_NS = range(10**18, 4 * 10**18)
 _ZONE_OFFSETS_S = range(-14 * 3600, 14 * 3600 + 1, 900)
 _MAX_SKEW_S = 30.0
+"""Hosts that run no time service drift apart by about this much."""
 _MAX_OFFSET_S = 5e9
 _MATCHED_GPUS = 4
 
@@ -55,32 +56,39 @@ def align(
     return [_shifted(track, shift_ns) for track in tracks], alignment
 
 
+def caveat(alignment: Alignment) -> str | None:
+    """The warning that an alignment calls for, if any."""
+    if alignment.method == GUESS:
+        return (
+            "Nothing ties the power log's clock to the kernels', so their offset is a guess. "
+            "Give what to add to the log's times with --offset."
+        )
+    if alignment.method == CORRELATION:
+        return (
+            f"{alignment.offset_s:+,.3f} s was added to the power log's times, give or take "
+            f"{format_seconds(alignment.uncertainty_s)}, since power follows the kernels there and not as stamped. "
+            "If the clocks did agree, import again with --offset 0, or with the time zone's offset alone."
+        )
+    return None
+
+
 def _by_date(tracks: Sequence[Track], log: Span, trace: Span, zones_s: Sequence[int]) -> Alignment:
     possible = [zone_s for zone_s in zones_s if _overlap_s(log, trace, zone_s) > 0]
     if not possible:
         raise _apart(log, trace, "in any time zone" if len(zones_s) > 1 else "as they are stamped")
-    activities = _activities(tracks, log, trace)
-    apart_s = (trace[0] - log[0]) / NS_PER_S
-
-    def match(zone_s: int, reach_s: float) -> Match:
-        return best_match(activities, zone_s - apart_s - reach_s, zone_s - apart_s + reach_s)
-
     zone_s = min(possible, key=abs)
+    activities = _activities(tracks, log, trace)
     if not activities:
         return _in_zone(zone_s, possible)
-    # A sensor's delay and window, which the stitcher fits, can account for this much.
-    lateness_s = max(0.25, 2 * max(each.period_s for each in activities))
-    near = {each: match(each, lateness_s) for each in possible}
-    ranked = sorted(possible, key=lambda each: -near[each].correlation)
-    if near[ranked[0]].convincing and all(_beats(near[ranked[0]], near[each]) for each in ranked[1:]):
-        zone_s = ranked[0]
-        possible = [zone_s]
-    skewed = match(zone_s, _MAX_SKEW_S)
-    skew_s = abs(skewed.offset_s + apart_s - zone_s)
-    if skewed.convincing and _beats(skewed, near[zone_s]) and skew_s > lateness_s + skewed.uncertainty_s:
-        return Alignment(
-            offset_s=skewed.offset_s + apart_s, uncertainty_s=skewed.uncertainty_s, method=CORRELATION
-        )
+    apart_s = (trace[0] - log[0]) / NS_PER_S
+    near = {each: support(activities, each - apart_s, _lateness_s(activities)) for each in possible}
+    best_s, *others_s = sorted(possible, key=lambda each: -near[each].correlation)
+    if near[best_s].convincing and all(_beats(near[best_s], near[each]) for each in others_s):
+        zone_s, possible = best_s, [best_s]
+    stated_s = zone_s - apart_s
+    skewed = best_match(activities, stated_s - _MAX_SKEW_S, stated_s + _MAX_SKEW_S, stated_s)
+    if _overrules(skewed, near[zone_s], stated_s, _lateness_s(activities)):
+        return _correlated(skewed, apart_s)
     return _in_zone(zone_s, possible)
 
 
@@ -95,19 +103,44 @@ def _in_zone(zone_s: int, possible: Sequence[int]) -> Alignment:
 def _by_activity(tracks: Sequence[Track], log: Span, trace: Span) -> Alignment:
     log_s, trace_s = ((span[1] - span[0]) / NS_PER_S for span in (log, trace))
     apart_s = (trace[0] - log[0]) / NS_PER_S
-    shared = _overlap_s(log, trace, 0) > min(log_s, trace_s) / 2
-    if activities := _activities(tracks, log, trace):
-        match = best_match(activities, -log_s, trace_s)
-        if match.convincing and not (shared and abs(match.offset_s + apart_s) <= 2 * match.uncertainty_s):
-            return Alignment(
-                offset_s=match.offset_s + apart_s, uncertainty_s=match.uncertainty_s, method=CORRELATION
-            )
-        if match.convincing:
-            return Alignment(offset_s=0.0, uncertainty_s=2 * match.uncertainty_s, method=SAME_CLOCK)
+    overlapping = _overlap_s(log, trace, 0) > min(log_s, trace_s) / 2
     # Clocks that each count from their own start overlap by construction. Far from zero, it is evidence.
-    if shared and min(log[0], trace[0]) / NS_PER_S > 10 * max(log_s, trace_s):
+    shared = overlapping and min(log[0], trace[0]) / NS_PER_S > 10 * max(log_s, trace_s)
+    activities = _activities(tracks, log, trace)
+    if activities and shared:
+        match, lateness_s = best_match(activities, -log_s, trace_s, -apart_s), _lateness_s(activities)
+        if _overrules(match, support(activities, -apart_s, lateness_s), -apart_s, lateness_s):
+            return _correlated(match, apart_s)
+    elif activities:
+        match = best_match(activities, -log_s, trace_s)
+        if match.convincing and overlapping and abs(match.offset_s + apart_s) <= 2 * match.uncertainty_s:
+            return Alignment(offset_s=0.0, uncertainty_s=2 * match.uncertainty_s, method=SAME_CLOCK)
+        if match.convincing:
+            return _correlated(match, apart_s)
+    if shared:
         return Alignment(offset_s=0.0, uncertainty_s=0.0, method=SAME_CLOCK)
-    return Alignment(offset_s=0.0 if shared else apart_s, uncertainty_s=max(log_s, trace_s), method=GUESS)
+    return Alignment(
+        offset_s=0.0 if overlapping else apart_s, uncertainty_s=max(log_s, trace_s), method=GUESS
+    )
+
+
+def _correlated(match: Match, apart_s: float) -> Alignment:
+    return Alignment(offset_s=match.offset_s + apart_s, uncertainty_s=match.uncertainty_s, method=CORRELATION)
+
+
+def _lateness_s(activities: Sequence[Activity]) -> float:
+    """How much of an offset a sensor's delay and window can account for. The stitcher fits those."""
+    return max(0.25, 2 * max(each.period_s for each in activities))
+
+
+def _overrules(match: Match, stated: Match, stated_s: float, lateness_s: float) -> bool:
+    """Whether a match is strong enough, and far enough away, to be believed over the files' own stamps."""
+    far = abs(match.offset_s - stated_s) > lateness_s + match.uncertainty_s
+    # Where power falls in the trace's gaps as it is stamped, a better correlation elsewhere is only a quieter stretch.
+    borne_out = stated.correlation > 0.5 and stated.swing_w > match.swing_w / 2
+    if borne_out and not match.whole:
+        return False
+    return far and match.convincing and _beats(match, stated)
 
 
 def _beats(match: Match, rival: Match) -> bool:

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from comppow.analysis.alignment import align
+from comppow.analysis.alignment import align, caveat
 from comppow.analysis.stitching import stitch
 from comppow.core.errors import InputError
 from comppow.core.recording import Recording
-from tests.rigs.sensors import EPOCH_NS, averaged, drawn, metered, pulses
+from tests.rigs.sensors import EPOCH_NS, averaged, drawn, job_with_a_traced_window, metered, pulses
 
 
 def irregular(count=60, **options):
@@ -84,3 +84,56 @@ def test_a_given_offset_overrides_the_search():
 def test_files_that_cannot_overlap_are_refused(ahead_s, options):
     with pytest.raises(InputError, match=r"do not overlap in time.*--offset"):
         align([track_of(irregular(), ahead_s)], **options)
+
+
+def logged(waveform, period_s, seed=0):
+    return averaged(waveform, period_s, period_s, noise_w=4, seed=seed)
+
+
+@pytest.mark.parametrize(("period_s", "seeds"), [(0.1, 18), (0.001, 3)])
+def test_a_window_within_a_job_stays_where_its_clock_puts_it(period_s, seeds):
+    """`benchmarks.stitching_clocks` runs 50 seeds of each."""
+    for seed in range(seeds):
+        window = job_with_a_traced_window(seed)
+        _, alignment = align([track_of(window, samples=logged(window, period_s, seed))])
+        assert (alignment.offset_s, alignment.method, caveat(alignment)) == (0, "same clock", None), seed
+
+
+def test_a_window_on_a_shared_clock_without_dates_stays_put():
+    window = job_with_a_traced_window(0)
+    since_boot = logged(window, 0.1)
+    since_boot["time_ns"] -= EPOCH_NS - 86_400 * 10**9
+    track = track_of(window, samples=since_boot)
+    kernels = track.kernels.assign(
+        **{at: track.kernels[at] - EPOCH_NS + 86_400 * 10**9 for at in ("start_ns", "end_ns")}
+    )
+    _, alignment = align([replace(track, kernels=kernels)])
+    assert (alignment.offset_s, alignment.uncertainty_s, alignment.method) == (0, 0, "same clock")
+
+
+def test_a_steady_window_on_a_clock_of_its_own_is_not_put_at_the_jobs_start():
+    window = job_with_a_traced_window(0)
+    _, alignment = align([track_of(window, relative=True, samples=logged(window, 0.1))])
+    assert alignment.method == "guess"
+    assert "--offset" in caveat(alignment)
+
+
+@pytest.mark.parametrize("ahead_s", [-7.0, 3.0])
+def test_a_window_whose_log_really_is_offset_is_moved_with_a_warning(ahead_s):
+    window = job_with_a_traced_window(2)
+    _, alignment = align([track_of(window, ahead_s, samples=logged(window, 0.02))])
+    assert abs(alignment.offset_s + ahead_s) <= alignment.uncertainty_s < 0.3
+    assert "--offset 0" in caveat(alignment)
+
+
+@pytest.mark.parametrize("ahead_s", [-9.0, -2.0, 1.5, 9.0])
+def test_one_long_kernel_is_moved_onto_the_only_work_that_the_log_shows(ahead_s):
+    waveform = pulses(6, 1, 1, 300, step_s=1e-3, rest_s=12)
+    _, alignment = align([track_of(waveform, ahead_s)])
+    assert abs(alignment.offset_s + ahead_s) <= alignment.uncertainty_s < 0.5
+
+
+def test_a_window_is_not_moved_onto_a_warm_up_that_is_just_as_long():
+    job = drawn([0, 8], [3, 30], ["warm-up", "load"], {"warm-up": 500, "load": 500}, step_s=1e-3, rest_s=5)
+    window = replace(job, start_s=np.array([20.0]), end_s=np.array([23.0]), names=job.names[1:])
+    assert align([track_of(window)])[1].offset_s == 0

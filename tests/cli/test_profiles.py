@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from comppow.store.profiles import read_profile
@@ -95,3 +96,15 @@ def test_a_profile_through_the_real_sampler_and_runner_finds_the_nodes_power(cli
         true_w = node.true_energy_j(0, component, first_ns, last_ns) / ((last_ns - first_ns) / 1e9)
         assert kernel["power_w"][component] == pytest.approx(true_w, rel=0.05)
     assert kernel["flops"] == 2 * 384**3
+
+
+def test_a_window_within_a_job_gets_the_power_that_was_drawn_then(cli, tmp_path):
+    """The job warms up at 350 W for 8 s and then draws 520 W. Two seconds are traced, 14 s after its start."""
+    watts = np.repeat([90, 350, 520], [100, 80, 400]) + np.random.default_rng(0).normal(0, 4, 580)
+    power = [f"{1_760_000_000 + tick / 10:.1f},{value:.1f}" for tick, value in enumerate(watts)]
+    kernels = [f"gemm,{1_760_000_024_000_000 + 4000 * index},3940" for index in range(500)]
+    (tmp_path / "power.csv").write_text("\n".join(["time_s,power_w", *power]))
+    (tmp_path / "kernels.csv").write_text("\n".join(["name,start_us,duration_us", *kernels]))
+    recording = cli("import", tmp_path / "power.csv", tmp_path / "kernels.csv", "--json").json
+    assert recording["alignment"]["offset_s"] == 0
+    assert cli("stitch", "--json").json["kernels"][0]["power_w"]["total"] == pytest.approx(520, rel=0.02)

@@ -44,6 +44,10 @@ class Waveform:
         between = (last >= 0) & (last < len(self.start_s) - 1) & (at_s >= self.end_s[last])
         return replace(self, power_w=self.power_w + extra_w * between)
 
+    def traced(self, rows):
+        """The same power, with only some of the kernels known."""
+        return replace(self, start_s=self.start_s[rows], end_s=self.end_s[rows], names=self.names[rows])
+
     def kernels(self):
         start_ns, end_ns = (to_ns(at_s) for at_s in (self.start_s, self.end_s))
         return pd.DataFrame({"name": pd.Categorical(self.names), "start_ns": start_ns, "end_ns": end_ns})
@@ -128,3 +132,25 @@ def powered(kernels, seed=0):
     names = kernels["name"].to_numpy(object)
     powers_w = {name: rng.uniform(180, 600) for name in dict.fromkeys(names)}
     return drawn(start_s, end_s, names, powers_w, idle_w=140.0, step_s=2e-6)
+
+
+def job_with_a_traced_window(seed):
+    """A job that rests, starts up and trains, of which a few seconds are traced 5-20 s after its start.
+
+    By seed, its kernels run back to back, in steps with a pause for the host, or in bursts of any length.
+    """
+    rng = np.random.default_rng(seed)
+    count = 8000
+    lengths_s = rng.uniform(0.003, 0.007, count)
+    gaps_s = np.full(count, 1e-4)
+    if seed % 3 == 1:
+        gaps_s[:: rng.integers(40, 200)] = rng.uniform(0.02, 0.2)
+    elif seed % 3 == 2:
+        gaps_s += (rng.random(count) < 0.02) * rng.uniform(0.01, 0.3, count)
+    end_s = np.cumsum(gaps_s + lengths_s)
+    names = np.where(np.arange(count) // 20 % 4 == 3, "nccl", "gemm")
+    names[end_s < rng.uniform(0, 4)] = "init"
+    powers_w = {"gemm": 600, "nccl": rng.choice([250, 600]), "init": rng.uniform(150, 500)}
+    job = drawn(end_s - lengths_s, end_s, names, powers_w, idle_w=100.0, step_s=1e-4, rest_s=10)
+    opens_s = job.start_s[0] + rng.uniform(5, 20)
+    return job.traced((job.start_s > opens_s) & (job.end_s < opens_s + rng.uniform(1, 5)))
