@@ -1,45 +1,5 @@
-"""Sets of time spans, as two arrays."""
+"""See `core.spans`."""
 
-from typing import NamedTuple
+from comppow.core.spans import Spans, in_order, union
 
-import numpy as np
-from numpy.typing import NDArray
-
-from comppow.core.units import NS_PER_S
-
-
-class Spans(NamedTuple):
-    """Spans that are in order and do not overlap."""
-
-    start_ns: NDArray[np.int64]
-    end_ns: NDArray[np.int64]
-
-    @property
-    def total_ns(self) -> int:
-        return int((self.end_ns - self.start_ns).sum())
-
-    @property
-    def total_s(self) -> float:
-        return self.total_ns / NS_PER_S
-
-    def gaps(self) -> "Spans":
-        return Spans(self.end_ns[:-1], self.start_ns[1:])
-
-
-def union(start_ns: NDArray[np.int64], end_ns: NDArray[np.int64]) -> Spans:
-    """The time that at least one of the spans covers."""
-    if not len(start_ns):
-        return Spans(start_ns, end_ns)
-    if (start_ns[1:] < start_ns[:-1]).any():
-        order = np.argsort(start_ns, kind="stable")
-        start_ns, end_ns = start_ns[order], end_ns[order]
-    reach = np.maximum.accumulate(end_ns)
-    breaks = start_ns[1:] > reach[:-1]
-    return Spans(start_ns[np.append(True, breaks)], reach[np.append(breaks, True)])
-
-
-def in_order(*arrays: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The distinct values of all the arrays. `np.unique` hashes integers, which is many times slower."""
-    values = np.sort(np.concatenate(arrays), kind="stable")
-    distinct: NDArray[np.int64] = values[np.append(True, values[1:] != values[:-1])]
-    return distinct
+__all__ = ["Spans", "in_order", "union"]

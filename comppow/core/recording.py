@@ -11,6 +11,11 @@ from comppow.core.gpu import Gpu, SensorInfo
 if TYPE_CHECKING:
     import pandas as pd
 
+GAP_COPY, GAP_GRAPH, GAP_UNTRACED = GAP_COLUMNS = ("gap_copy_s", "gap_graph_s", "gap_untraced_s")
+"""Parts of the gap before a kernel that are no stall: copies, graphs whose kernels are missing, no trace."""
+RUNTIME_COPY = "__amd_rocclr_"
+"""How the names start of the kernels that ROCm's runtime copies and fills memory with."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Track:
@@ -21,7 +26,7 @@ class Track:
     `kernels` has `name` (categorical), `start_ns` and `end_ns`, and where known: `stream`; `burst` and
     `iteration` (an execution's run, and its place in it, in a profiling procedure); `flops`;
     `memory_bytes` and `cache_bytes` (measured); `workload` (a spec that reproduces the kernel);
-    `class` (added when it is stored).
+    the `GAP_COLUMNS`; `class` (added when it is stored).
     """
 
     gpu: Gpu

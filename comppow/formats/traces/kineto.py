@@ -1,4 +1,4 @@
-"""The PyTorch profiler's JSON, for one rank or several merged. rocprof v1's JSON has the same outline."""
+"""The PyTorch profiler's JSON, for one rank or several merged. rocprof v1's and XLA's have its outline."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from comppow.core.gpu import Gpu
-from comppow.core.recording import Recording
+from comppow.core.recording import GAP_GRAPH, RUNTIME_COPY, Recording, Track
 from comppow.formats.notes import Notes
 from comppow.formats.traces import torch_operators
 from comppow.formats.traces.events import (
@@ -31,11 +31,13 @@ from comppow.formats.traces.tracks import (
     tracks_of,
     vendor_of,
 )
+from comppow.formats.traces.xla import XlaTrace
 
 STEP = "ProfilerStep"
 
-# `Runtime` and `Operator` are the categories of early versions.
+# `Runtime`, `Operator`, `Memcpy` and `Memset` are the categories of early versions.
 _ROLES = {"kernel": "kernel", "": "bare"}
+_ROLES |= dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), "copy")
 _ROLES |= dict.fromkeys(("cuda_runtime", "cuda_driver", "runtime"), "call")
 _ROLES |= dict.fromkeys(("cpu_op", "user_annotation", "operator"), "operator")
 _KEYS = r'"(traceevents|deviceproperties|distributedinfo|basetimenanoseconds|ph)"\s*:|cuptiactivityprofiler'
@@ -46,10 +48,11 @@ def recognises(text: str) -> bool:
 
 
 def read(notes: Notes) -> Recording:
+    """One track for each GPU, and the profiler's steps as marks."""
     header, trace = Header(), _Trace(notes)
     for events in read_events(notes, header):
         trace.add(events)
-    tracks = tracks_of(trace.kernels(), trace.gpus(header), notes, header.base_ns) if trace.count else []
+    tracks = trace.tracks(header)
     if not tracks:
         raise no_kernels(notes, "Profile with ProfilerActivity.CUDA among the activities, on AMD GPUs too.")
     marks = trace.steps.marks(header, unnamed_rank=tracks[0].gpu.id)
@@ -57,14 +60,18 @@ def read(notes: Notes) -> Recording:
 
 
 def by_role(events: Sequence[Event]) -> dict[str, list[Event]]:
-    found: dict[str, list[Event]] = {role: [] for role in _ROLES.values()}
+    """The events that are of use: spans by their categories' roles, and `metadata`."""
+    found: dict[str, list[Event]] = {role: [] for role in (*_ROLES.values(), "metadata")}
     roles = {
         category: _ROLES.get((category or "").strip().lower()) for category in {each.cat for each in events}
     }
     by_category = {category: found[role] for category, role in roles.items() if role}
     for event in events:
-        if event.ph == "X" and event.cat in by_category:
-            by_category[event.cat].append(event)
+        if event.ph == "X":
+            if event.cat in by_category:
+                by_category[event.cat].append(event)
+        elif event.ph == "M":
+            found["metadata"].append(event)
     return found
 
 
@@ -98,14 +105,14 @@ class Steps:
 class _Trace:
     def __init__(self, notes: Notes) -> None:
         self.steps = Steps(notes)
+        self._notes = notes
         self._rows = Columns(notes)
+        self._copies = Columns(notes)
+        self._copiers: Codes[tuple[Label, Label]] = Codes()
+        self._xla = XlaTrace(notes)
         self._launches = Launches(notes)
         self._names: Codes[str] = Codes()
         self._owners: Codes[tuple[Label, Label]] = Codes()
-
-    @property
-    def count(self) -> int:
-        return self._rows.count
 
     def add(self, events: Sequence[Event]) -> None:
         found = by_role(events)
@@ -114,18 +121,40 @@ class _Trace:
             [each for each in found["operator"] if each.name in torch_operators.NAMES]
         )
         self._launches.add_calls([each for each in found["call"] if "Launch" in each.name])
-        if found["kernel"]:
-            self._add_kernels(found["kernel"])
-        if dispatches := [each for each in found["bare"] if b'"KernelName"' in bytes(each.args)]:
+        # ROCm's runtime copies with kernels of its own, which Kineto lists as copies only in some versions.
+        self._add_copies(
+            [*found["copy"], *(each for each in found["kernel"] if each.name.startswith(RUNTIME_COPY))]
+        )
+        kernels = [each for each in found["kernel"] if not each.name.startswith(RUNTIME_COPY)]
+        if kernels:
+            self._add_kernels(kernels)
+        dispatches = [each for each in found["bare"] if b'"KernelName"' in bytes(each.args)]
+        if dispatches:
             self._add_dispatches([each.arguments() for each in dispatches])
+        if not self._rows.count:
+            self._xla.add(found["bare"], found["metadata"])
 
-    def kernels(self) -> pd.DataFrame:
+    def tracks(self, header: Header) -> list[Track]:
+        if not self._rows.count:
+            return self._xla.tracks()
         kernels = self._rows.take()
         kernels["name"] = named(kernels["name"], self._names)
+        graphs = self._launches.untraced_graphs(kernels)
         self._launches.label(kernels)
-        return kernels
+        copies = self._copies.take() if self._copies.count else None
+        if copies is not None:
+            copies["gpu"] = np.array([self._owners.get(each, NONE) for each in self._copiers])[copies["gpu"]]
+        tracks = tracks_of(
+            kernels, self._gpus(header), self._notes, header.base_ns, copies=copies, graphs=graphs
+        )
+        if any(track.kernels is not None and GAP_GRAPH in track.kernels for track in tracks):
+            self._notes.warn(
+                "it has graph launches whose kernels are missing, so what the GPU did then is unknown. "
+                "Trace with graphs turned off (in vLLM, --enforce-eager), or with a later ROCm or CUDA."
+            )
+        return tracks
 
-    def gpus(self, header: Header) -> list[Gpu]:
+    def _gpus(self, header: Header) -> list[Gpu]:
         """Named by device. Where the ranks of a merged file share an index, by process."""
         owners = [(str(pid), str((pid or 0) if device is None else device)) for pid, device in self._owners]
         choices = ([device for _, device in owners], [pid for pid, _ in owners], [*map(":".join, owners)])
@@ -143,6 +172,11 @@ class _Trace:
             )
             for id_, own in zip(ids, (listed.get(device, alike[0]) for _, device in owners), strict=True)
         ]
+
+    def _add_copies(self, events: Sequence[Event]) -> None:
+        if events:
+            owners = ((event.pid, each.device) for event, each in zip(events, ids_of(events), strict=True))
+            self._copies.add(gpu=self._copiers.of(owners), **times_of(events))
 
     def _add_kernels(self, events: Sequence[Event]) -> None:
         ids = ids_of(events)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
@@ -15,6 +16,8 @@ from comppow.formats.traces.tracks import Codes, Columns, integers, named
 
 NONE = -1
 _HAS_SIZES = re.compile(rb"Input Dims|Collective name")
+_FEWEST_IN_A_GRAPH = 4
+"""Fewer kernels than this are not worth capturing."""
 _RANK_SHIFT = 44
 """Each rank of a merged file numbers its own launches, so a rank goes in the bits above the number."""
 
@@ -49,7 +52,40 @@ class Launches:
                 thread=self._threads.of((event.pid, event.tid) for event in events),
                 correlation=self.keys(ids_of(events), "correlation"),
                 start_ns=times_of(events)["start_ns"],
+                graph=np.array(["GraphLaunch" in event.name for event in events]),
             )
+
+    def untraced_graphs(self, kernels: pd.DataFrame) -> pd.DataFrame | None:
+        """From each launch of a graph whose kernels are missing, to the next kernel that was launched after it.
+
+        Some versions of ROCm and CUPTI report nothing of what a graph runs.
+        """
+        if not self._calls.count or not self._call_table["graph"].any():
+            return None
+        calls, correlation = self._call_table, kernels["correlation"]
+        graphs = calls[
+            calls["graph"] & ~(calls["correlation"].isin(correlation) & (calls["correlation"] != NONE))
+        ]
+        # Others report a graph's kernels without saying which launch they came from.
+        unlinked = ~correlation.isin(calls["correlation"]) | (correlation == NONE)
+        if graphs.empty or unlinked.sum() > _FEWEST_IN_A_GRAPH * len(graphs):
+            return None
+        found = []
+        for gpu, own in kernels.groupby("gpu"):
+            ranks = own["correlation"].to_numpy() >> _RANK_SHIFT
+            launched = graphs[
+                np.isin(graphs["correlation"].to_numpy() >> _RANK_SHIFT, [NONE, *np.unique(ranks)])
+            ]
+            # The host runs ahead, so kernels that start after a launch may have been queued before it.
+            end_ns = np.maximum(
+                *(_first_start_after(own, launched, key) for key in ("start_ns", "correlation"))
+            )
+            found.append(pd.DataFrame({"gpu": gpu, "start_ns": launched["start_ns"], "end_ns": end_ns}))
+        return pd.concat(found)
+
+    @cached_property
+    def _call_table(self) -> pd.DataFrame:
+        return self._calls.take()
 
     def work_code(self, event: Event) -> int:
         work = work_of(event.name, event.arguments()) if _HAS_SIZES.search(event.args) else None
@@ -88,7 +124,7 @@ class Launches:
     def _operator_by_call(self, operators: pd.DataFrame, correlation: NDArray[np.int64]) -> NDArray[np.intp]:
         if not self._calls.count:
             return np.full(len(correlation), NONE)
-        calls = self._calls.take()
+        calls = self._call_table
         around = np.full(len(calls) + 1, NONE)
         at_ns, by_thread = calls["start_ns"].to_numpy(), calls.groupby("thread").indices
         for thread, own in operators.sort_values("start_ns").groupby("thread"):
@@ -97,6 +133,14 @@ class Launches:
             inside = (latest >= 0) & (at_ns[rows] <= own["end_ns"].to_numpy()[latest])
             around[np.asarray(rows)[inside]] = own.index.to_numpy()[latest[inside]]
         return around[_look_up(calls["correlation"].to_numpy(), correlation)]
+
+
+def _first_start_after(kernels: pd.DataFrame, calls: pd.DataFrame, key: str) -> NDArray[np.int64]:
+    """For each call, the earliest start of the kernels whose `key` is beyond its own; else the last start."""
+    ordered = kernels.sort_values(key)
+    starts_ns = np.append(ordered["start_ns"], ordered["start_ns"].max())
+    earliest_ns: NDArray[np.int64] = np.minimum.accumulate(starts_ns[::-1])[::-1]
+    return earliest_ns[np.searchsorted(ordered[key].to_numpy(), calls[key].to_numpy(), "right")]
 
 
 def _look_up(keys: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:

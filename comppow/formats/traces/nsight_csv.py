@@ -53,10 +53,12 @@ def read(notes: Notes) -> Recording:
         }
 
     kernels, labels = read_kernels(table, name, device, (start, length, stream), convert)
-    if (moves := kernels.pop("moves")).any():
+    moves = kernels.pop("moves")
+    copies = kernels[moves]
+    if len(copies):
         kernels = kernels[~moves]
         kernels["name"] = kernels["name"].cat.remove_unused_categories()
-    tracks = tracks_of(kernels, [_gpu(label) for label in labels], notes)
+    tracks = tracks_of(kernels, [_gpu(label) for label in labels], notes, copies=copies)
     if not tracks:
         raise no_kernels(notes, ADVICE)
     return Recording(tracks=tracks, warnings=notes.warnings)

@@ -11,15 +11,16 @@ from comppow.core.recording import Track
 from comppow.formats.notes import Notes
 from comppow.formats.traces.ranges import marks_of
 from comppow.formats.traces.sqlite import Database
-from comppow.formats.traces.tracks import Codes, Columns, integers, named, tracks_of
+from comppow.formats.traces.tracks import Codes, Columns, integers, named, spans_table, tracks_of
 
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+_COPIES = ("CUPTI_ACTIVITY_KIND_MEMCPY", "CUPTI_ACTIVITY_KIND_MEMSET")
+_GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
 _RANGES = "NVTX_EVENTS"
 
 
 def read(database: Database, notes: Notes) -> list[Track]:
-    if next(database.rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", "start"), None):
-        notes.warn("CUDA graphs were traced whole, so their time reads as idle. Use --cuda-graph-trace=node.")
+    """One track for each GPU with kernels."""
     rows = Columns(notes)
     names: Codes[Any] = Codes()
     owners: Codes[tuple[Any, Any]] = Codes()
@@ -39,8 +40,22 @@ def read(database: Database, notes: Notes) -> list[Track]:
     kernels = rows.take()
     kernels["name"] = named(kernels["name"], (str(strings.get(id_, f"kernel {id_}")) for id_ in names))
     gpus: Codes[Gpu] = Codes()
-    kernels["gpu"] = gpus.of(_gpus(database, owners))[kernels["gpu"].to_numpy()]
-    return tracks_of(kernels, list(gpus), notes, _epoch_ns(database))
+    codes = gpus.of(_gpus(database, owners))
+    kernels["gpu"] = codes[kernels["gpu"].to_numpy()]
+    code_of = dict(zip(owners, codes.tolist(), strict=True))
+
+    def spans(*tables: str) -> pd.DataFrame | None:
+        found = (
+            row for table in tables for row in database.rows(table, "globalPid", "deviceId", "start", "end")
+        )
+        return spans_table(((code_of.get(row[:2]), *row[2:]) for row in found), notes)
+
+    graphs = spans(_GRAPHS)
+    if graphs is not None:
+        notes.warn(
+            "CUDA graphs were traced whole, so their kernels are missing. Use --cuda-graph-trace=node."
+        )
+    return tracks_of(kernels, list(gpus), notes, _epoch_ns(database), copies=spans(*_COPIES), graphs=graphs)
 
 
 def read_marks(database: Database, notes: Notes) -> pd.DataFrame | None:

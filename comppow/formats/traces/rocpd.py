@@ -14,7 +14,7 @@ from comppow.formats.traces.json_stream import decode
 from comppow.formats.traces.ranges import marks_of
 from comppow.formats.traces.rocprof_json import Agent
 from comppow.formats.traces.sqlite import Database
-from comppow.formats.traces.tracks import Codes, Columns, integers, named, tracks_of
+from comppow.formats.traces.tracks import Codes, Columns, integers, named, spans_table, tracks_of
 
 
 def read(database: Database, notes: Notes) -> list[Track]:
@@ -46,7 +46,18 @@ def read(database: Database, notes: Notes) -> list[Track]:
         kernels = with_traffic(kernels, counted, ["run", "dispatch"])
     known = _agents(database, hosts)
     gpus: list[Gpu] = [known.get((host, index), Agent()).gpu(str(index or 0), host) for host, index in agents]
-    return tracks_of(kernels.drop(columns=["run", "dispatch"]), gpus, notes)
+    moved = database.rows(
+        "memory_copies", "guid", "src_agent_abs_index", "dst_agent_abs_index", "start", "end"
+    )
+    copies = spans_table(
+        (
+            (agents.get((hosts.get(guid), agent)), start, end)
+            for guid, *sides, start, end in moved
+            for agent in sides
+        ),
+        notes,
+    )
+    return tracks_of(kernels.drop(columns=["run", "dispatch"]), gpus, notes, copies=copies)
 
 
 class _Extra(msgspec.Struct):

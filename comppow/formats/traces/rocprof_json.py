@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from comppow.core.gpu import Gpu
-from comppow.core.recording import Recording
+from comppow.core.recording import Recording, Track
 from comppow.formats.notes import Notes
 from comppow.formats.traces.counters import one_row_each, with_traffic
 from comppow.formats.traces.json_stream import JsonStream, open_json
@@ -64,6 +64,13 @@ class _Dispatch(msgspec.Struct, gc=False):
     end_timestamp: int | None = None
 
 
+class _Copy(msgspec.Struct, gc=False):
+    src_agent_id: _Handle = _Handle()
+    dst_agent_id: _Handle = _Handle()
+    start_timestamp: int | None = None
+    end_timestamp: int | None = None
+
+
 class _Counter(msgspec.Struct):
     id: _Handle
     name: str
@@ -110,8 +117,7 @@ def read(notes: Notes) -> Recording:
                 continue
             for _ in stream.elements() if stream.peek() == b"[" else [None]:
                 trace.read_process(stream)
-    kernels = trace.kernels()
-    tracks = [] if kernels is None else tracks_of(kernels, trace.gpus(kernels), notes)
+    tracks = trace.tracks()
     if not tracks:
         raise no_kernels(notes, ADVICE)
     return Recording(tracks=tracks, warnings=notes.warnings)
@@ -122,6 +128,7 @@ class _Trace:
         self._notes = notes
         self._dispatches = Columns(notes)
         self._readings = Columns(notes)
+        self._copies = Columns(notes)
         self._processes: list[_Process] = []
         self._agents: Codes[tuple[int, int]] = Codes()
         self._symbols: Codes[tuple[int, int]] = Codes()
@@ -149,7 +156,7 @@ class _Trace:
             else:
                 stream.skip()
 
-    def kernels(self) -> pd.DataFrame | None:
+    def _kernels(self) -> pd.DataFrame | None:
         kernels = self._dispatches.take() if self._dispatches.count else None
         if self._readings.count:
             readings = self._readings.take()
@@ -163,26 +170,45 @@ class _Trace:
         kernels["name"] = named(kernels["name"], symbols)
         return kernels.drop(columns="dispatch")
 
-    def gpus(self, kernels: pd.DataFrame) -> list[Gpu]:
-        """Also recodes `kernels`, so that processes on one GPU share a track."""
+    def tracks(self) -> list[Track]:
+        """Processes on one GPU share a track."""
+        kernels = self._kernels()
+        if kernels is None:
+            return []
         gpus: Codes[Gpu] = Codes()
         codes = gpus.of(
             self._processes[at].agents.get(handle, Agent()).gpu(str(handle), self._processes[at].host)
             for at, handle in self._agents
         )
         kernels["gpu"] = codes[kernels["gpu"].to_numpy()]
-        return list(gpus)
+        copies = self._copies.take() if self._copies.count else None
+        if copies is not None:
+            copies["gpu"] = codes[copies["gpu"].to_numpy()]
+        return tracks_of(kernels, list(gpus), self._notes, copies=copies)
 
     def _read_records(self, stream: JsonStream) -> None:
         for key in stream.members():
             if key == "kernel_dispatch":
                 for batch in stream.batches(_Dispatch):
                     self._dispatches.add(**self._columns(batch))
+            elif key == "memory_copy":
+                for copies in stream.batches(_Copy):
+                    self._add_copies(copies)
             elif key == "counter_collection":
                 for collections in stream.batches(_Collection):
                     self._add_readings(collections)
             else:
                 stream.skip()
+
+    def _add_copies(self, copies: Sequence[_Copy]) -> None:
+        """A copy keeps the agents at both of its ends busy."""
+        at = len(self._processes) - 1
+        for agents in ([each.src_agent_id for each in copies], [each.dst_agent_id for each in copies]):
+            self._copies.add(
+                gpu=self._agents.of((at, agent.handle) for agent in agents),
+                start_ns=integers([each.start_timestamp for each in copies]),
+                end_ns=integers([each.end_timestamp for each in copies]),
+            )
 
     def _add_readings(self, collections: Sequence[_Collection]) -> None:
         sums: list[tuple[_Dispatch, int, float]] = []

@@ -8,13 +8,15 @@ from comppow.core.gpu import Gpu
 from comppow.core.recording import Track
 from comppow.formats.notes import Notes
 from comppow.formats.traces.sqlite import Database
-from comppow.formats.traces.tracks import Codes, Columns, integers, named, tracks_of
+from comppow.formats.traces.tracks import Codes, Columns, integers, named, spans_table, tracks_of
 
 _KERNEL_KINDS = ("KernelExecution", "Task")
-"""Kernels that a graph launches are tasks. Other kinds are copies, fills and barriers."""
+"""Kernels that a graph launches are tasks."""
+_COPY_KINDS = ("Copy", "Fill")
 
 
 def read(database: Database, notes: Notes) -> list[Track]:
+    """One track for each GPU with kernels."""
     rows = Columns(notes)
     names: Codes[Any] = Codes()
     gpus: Codes[Any] = Codes()
@@ -32,4 +34,13 @@ def read(database: Database, notes: Notes) -> list[Track]:
         return []
     frame = rows.take()
     frame["name"] = named(frame["name"], map(str, names))
-    return tracks_of(frame, [Gpu(id=str(each), vendor="amd") for each in gpus], notes)
+    others = database.rows("op", "opType", "gpuId", "start", "end")
+    copies = spans_table(
+        (
+            (gpus.get(gpu), start, end)
+            for kind, gpu, start, end in others
+            if str(kind).startswith(_COPY_KINDS)
+        ),
+        notes,
+    )
+    return tracks_of(frame, [Gpu(id=str(each), vendor="amd") for each in gpus], notes, copies=copies)

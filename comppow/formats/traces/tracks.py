@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Track
+from comppow.core.spans import Spans, union
 from comppow.core.text import counted
 from comppow.formats.hints import MAX_GPUS
 from comppow.formats.notes import Notes, UnknownKindError
 from comppow.formats.tables.dates import NO_TIME
+from comppow.formats.traces.gaps import describe_gaps, end_overlong
 
 K = TypeVar("K", bound=Hashable)
 
@@ -22,6 +25,8 @@ MAX_TIME_NS = 4 * 10**18
 """Any two times can be subtracted within int64."""
 
 _LONG_AFTER_ZERO_NS = 10**12
+_BATCH_ROWS = 20_000
+_NO_SPANS = Spans(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class NoKernelsError(UnknownKindError):
@@ -98,9 +103,18 @@ def vendor_of(model: str | None) -> str | None:
 
 
 def tracks_of(
-    kernels: pd.DataFrame, gpus: Sequence[Gpu] | Mapping[int, Gpu], notes: Notes, base_ns: int = 0
+    kernels: pd.DataFrame,
+    gpus: Sequence[Gpu] | Mapping[int, Gpu],
+    notes: Notes,
+    base_ns: int = 0,
+    *,
+    copies: pd.DataFrame | None = None,
+    graphs: pd.DataFrame | None = None,
 ) -> list[Track]:
-    """`kernels` has a column `gpu`, which indexes `gpus`, and times that follow `base_ns`."""
+    """`kernels` has a column `gpu`, which indexes `gpus`, and times that follow `base_ns`.
+
+    So have `copies`, and `graphs`, which are those that ran without their kernels being traced.
+    """
     if len(gpus) > MAX_GPUS:
         raise notes.error(f"it names over {MAX_GPUS:,} GPUs, the limit. Import its ranks in groups.")
     start, end = kernels["start_ns"].to_numpy(), kernels["end_ns"].to_numpy()
@@ -124,8 +138,31 @@ def tracks_of(
                 values = values.cat.remove_unused_categories()
             if values.notna().any():
                 part[name] = values + base_ns if name in ("start_ns", "end_ns") else values
-    tracks = [
-        Track(gpu=gpus[int(owner[rows[0]])], kernels=pd.DataFrame(part, copy=False))
-        for part, rows in zip(parts, groups, strict=True)
-    ]
+    tracks = []
+    copies_of, graphs_of = (_spans_by_gpu(each, base_ns) for each in (copies, graphs))
+    for part, rows in zip(parts, groups, strict=True):
+        gpu, frame = int(owner[rows[0]]), pd.DataFrame(part, copy=False)
+        end_overlong(frame, notes)
+        if gpu in copies_of or gpu in graphs_of:
+            describe_gaps(frame, copies_of.get(gpu, _NO_SPANS), graphs_of.get(gpu, _NO_SPANS))
+        tracks.append(Track(gpu=gpus[gpu], kernels=frame))
     return sorted(tracks, key=lambda track: (track.gpu.host or "", len(track.gpu.id), track.gpu.id))
+
+
+def spans_table(rows: Iterable[tuple[Any, ...]], notes: Notes) -> pd.DataFrame | None:
+    """`copies` or `graphs` for `tracks_of`, from a GPU's code, a start and an end. A code of None is no GPU."""
+    spans, remaining = Columns(notes), iter(rows)
+    while batch := list(islice(remaining, _BATCH_ROWS)):
+        gpu, start, end = zip(*batch, strict=True)
+        spans.add(gpu=integers(gpu, -1), start_ns=integers(start), end_ns=integers(end))
+    return spans.take() if spans.count else None
+
+
+def _spans_by_gpu(spans: pd.DataFrame | None, base_ns: int) -> dict[int, Spans]:
+    if spans is None:
+        return {}
+    gpu, start, end = (spans[name].to_numpy(np.int64) for name in ("gpu", "start_ns", "end_ns"))
+    sound = np.flatnonzero((start > 0) & (end >= start) & (end < MAX_TIME_NS - base_ns))
+    order = sound[np.argsort(gpu[sound], kind="stable")]
+    groups = np.split(order, np.flatnonzero(np.diff(gpu[order])) + 1) if len(order) else []
+    return {int(gpu[rows[0]]): union(start[rows] + base_ns, end[rows] + base_ns) for rows in groups}
