@@ -1,6 +1,7 @@
 """Tells GEMMs and communication from other kernels, by name."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from comppow.analysis.kernel_names import function_of
 from comppow.core.errors import InputError
 
 GEMM, COMM, OTHER = CLASSES = ("gemm", "comm", "other")
@@ -21,15 +23,33 @@ Rule = tuple[str, str]
 """A class, and a pattern that is looked for in a name, ignoring case. The first rule that matches wins."""
 
 DEFAULT_RULES: tuple[Rule, ...] = (
+    # Inductor names a kernel after all the operators around it. Only its templates are products.
+    (OTHER, "^triton_(poi|red|per|for)_|^triton_tem_.*attention"),
     (COMM, "nccl|rccl|msccl|nvshmem|rocshmem|^gloo:"),
     (COMM, "^(all-(gather|reduce|to-all)|reduce-scatter):[^+]*$"),  # comppow's own workloads.
-    (COMM, "deep_?ep::|mori::|pplx"),  # Expert-parallel dispatch and combine.
+    # A collective's name as a word of its own, as in RCCL's ddaAllReduceTwoShot.
+    (
+        COMM,
+        "(^|[^a-z]|custom|shot|multimem|lamport|dda)(all_?(reduce|gather|to_?all|2all)|reduce_?scatter|a2a)",
+    ),
+    (COMM, "(?-i:All_?(Reduce|Gather|To_?All)|ReduceScatter)"),
     (COMM, "cross_device_reduce|quickreduce|userbuffers_"),  # vLLM, SGLang, AITER, Transformer Engine.
-    (COMM, "(custom|one_?shot|two_?shot|multimem|lamport)_?all_?(reduce|gather)|allreduce_fusion"),
-    (GEMM, "gemm|Cijk_|nvjet|mul_mat"),  # cuBLAS, CUTLASS, Composable Kernel, Tensile, ggml.
-    (GEMM, "^aten::_?(scaled_|int_|add|b|baddb)?mm"),  # Operators stand in for kernels on the CPU build.
-    (GEMM, r"marlin\w*::marlin|machete::"),
+    # Expert-parallel dispatch and combine. The words alone also name attention's and routing's local steps.
+    (COMM, "deep_?ep::|mori::|pplx|(inter|intra)_?node|notify_(dispatch|combine)"),
+    (COMM, "(^|[^a-z])(ep|low_latency)(_|::)?(dispatch|combine)|::(dispatch|combine)$"),
+    (GEMM, "gemm|Cijk_|nvjet|mul_mat|matmul"),  # cuBLAS, CUTLASS, Composable Kernel, Tensile, ggml, Triton.
+    (
+        GEMM,
+        "^triton_tem_|(^|_|::)(add|b|baddb|g)?mm(_|$)",
+    ),  # Operators stand in for kernels on the CPU build.
+    (GEMM, r"marlin\w*::marlin|machete::|wvSplitK"),
+    (GEMM, "^ck::.*kernel_grouped_conv"),  # Implicit GEMMs, which cuDNN's and MIOpen's own names call so.
+    (GEMM, "fused_moe_kernel|fmoe_|moe_stage[12]"),  # The experts' products in vLLM, SGLang and AITER.
 )
+"""These see only the function's name, since the types of its arguments often come from a GEMM library."""
+
+_LOOKS_LIKE_GEMM = re.compile("(?i:fbgemm)|[Gg]emma(?![a-z])")
+"""A library that is mostly embeddings, and a family of models."""
 
 
 def classify(names: Iterable[str]) -> NDArray[np.str_]:
@@ -46,18 +66,25 @@ def classes_of(kernels: pd.DataFrame) -> "pd.Categorical[str]":
 
 def _codes(names: Any) -> NDArray[np.int8]:
     named = pd.Categorical(names if hasattr(names, "dtype") else list(names))
-    distinct = pa.array([*map(str, named.categories), ""], pa.large_string())  # Code -1 is a missing name.
-    codes = np.full(len(distinct), CLASSES.index(OTHER), np.int8)
-    for kind, pattern in reversed([*_user_rules(), *DEFAULT_RULES]):
-        try:
-            # Arrow's patterns run in linear time, whatever the rule and the name.
-            found = pc.match_substring_regex(distinct, pattern, ignore_case=True)
-        except pa.ArrowInvalid as error:
-            raise InputError(
-                f"The {kind} rule {pattern!r} in ${RULES_VARIABLE} cannot be used. {error}."
-            ) from error
-        codes[found.to_numpy(zero_copy_only=False)] = CLASSES.index(kind)
+    whole = [*map(str, named.categories), ""]  # Code -1 is a missing name.
+    functions = [_LOOKS_LIKE_GEMM.sub("", function_of(name)) for name in whole]
+    codes = np.full(len(whole), CLASSES.index(OTHER), np.int8)
+    for texts, rules in ((functions, DEFAULT_RULES), (whole, _user_rules())):
+        searched = pa.array(texts, pa.large_string())
+        for kind, pattern in reversed(rules):
+            codes[_matches(searched, kind, pattern)] = CLASSES.index(kind)
     return codes[np.asarray(named.codes, np.intp)]
+
+
+def _matches(texts: Any, kind: str, pattern: str) -> NDArray[np.bool_]:
+    try:
+        # Arrow's patterns run in linear time, whatever the rule and the name.
+        found = pc.match_substring_regex(texts, pattern, ignore_case=True)
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"The {kind} rule {pattern!r} in ${RULES_VARIABLE} cannot be used. {error}."
+        ) from error
+    return np.asarray(found.to_numpy(zero_copy_only=False), bool)
 
 
 def _user_rules() -> list[Rule]:

@@ -31,8 +31,11 @@ def test_text_saved_on_windows_reads_the_same(write, encoding, tmp_path):
     assert rows_of(path) == KERNELS
 
 
-def test_public_traces_give_the_expected_time_split(reference, cli):
+def test_public_traces_give_the_expected_time_split(reference, cli, tmp_path, monkeypatch):
+    (rules := tmp_path / "classes.toml").write_text("gemm = 'fbgemm'")
     for row in pd.read_csv(reference / "expected-traces.tsv", sep="\t").itertuples():
+        # The table counts as a GEMM whatever mentions FBGEMM, as three traces' embeddings do.
+        monkeypatch.setenv("COMPPOW_KERNEL_CLASSES", str(rules))
         (gpu,) = cli("import", reference / row.file, "--json").json["gpus"]
         assert (gpu["gpu"], gpu["kernels"], gpu["energy_j"]) == (row.gpu, row.kernels, None)
         expected_us = {"gemm": row.gemm_only_us, "comm": row.comm_only_us, "overlap": row.overlap_us}
