@@ -176,15 +176,21 @@ def _merged(summaries: _Summaries, parts: Sequence[Part]) -> dict[str, object]:
         "top_kernels": traced.top_kernels,
         "unclassified_kernels": traced.unclassified_kernels,
         "marks": _marks(counting),
-        "findings": _findings(counting),
+        "findings": _findings(counting, (summed_energy_j(gpus) or {}).get(TOTAL)),
         "alignment": None,
         "tracks": [part.entry for part in parts],
     }
 
 
-def _findings(summaries: _Summaries) -> list[Finding]:
+def _findings(summaries: _Summaries, total_j: float | None) -> list[Finding]:
+    """Each recording's findings, largest first, as shares of the whole job's energy."""
     found = [
-        dataclasses.replace(finding, recording=member.id, host=member.meta.host)
+        dataclasses.replace(
+            finding,
+            recording=member.id,
+            host=member.meta.host,
+            share_pct=100 * finding.energy_j / total_j if finding.energy_j is not None and total_j else None,
+        )
         for member, summary in summaries.items()
         for finding in summary.findings
     ]

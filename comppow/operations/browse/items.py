@@ -1,7 +1,6 @@
 """Finding the item or the job that a user names."""
 
 import os
-from importlib.util import find_spec
 
 import msgspec
 
@@ -39,7 +38,7 @@ def result_of(store: Store, item: Item) -> StoredResult | None:
     job = job_name(item)
     if job and not isinstance(item, Job) and len(_members(store, job)) > 1:
         return msgspec.structs.replace(get_result(item, RecordingSummary), job=job)
-    return any_result(item) if find_spec(f"comppow.core.results.{item.kind}") else None
+    return any_result(item)
 
 
 def _members(store: Store, job: str) -> list[Item]:
