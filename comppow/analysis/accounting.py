@@ -6,40 +6,72 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from comppow.analysis.kernel_classes import COMM, GEMM, OTHER, classes_of
-from comppow.analysis.spans import Spans, union
+from comppow.core.recording import GAP_COLUMNS, RUNTIME_COPY
 from comppow.core.results.recording import KernelTotal
+from comppow.core.spans import Spans, union
 from comppow.core.units import NS_PER_S
 
 TOP_KERNELS = 10
 LARGE_SHARE_PCT = 5.0
 LONGEST_NAME = 400
 """Template names run to kilobytes. The `kernels` table keeps them whole."""
+_START_UP_KERNELS = 0.1
+_START_UP_GAP_NS = 100_000_000
+"""Public traces from PyTorch and rocprofv3 wait for 0.5 to 2.6 s at a time within their first 9% of kernels."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Account:
-    """From the first kernel's start to the last one's end."""
+class TimeSplit:
+    """One GPU's time from the first kernel's start to the last one's end."""
 
     time_s: dict[str, float]
-    """`gemm`, `comm`, `overlap`, `other` and `idle`, which sum to `span_s`."""
+    """`gemm`, `comm`, `overlap`, `other` and `idle`, which sum to `span_s`. Idle is when no kernel shows."""
     span_s: float
+    computing_s: float
     exposed_comm_s: float
-    """Communication with no other kernel of any kind running."""
+    """Communication with no kernel that computes running."""
+    copy_s: float
+    """The part of the idle time in which memory was copied."""
+    graph_s: float
+    """The part of it in which graphs ran whose kernels the trace lacks."""
+    untraced_s: float
+    """The part of it between one traced window and the next."""
+
+    @property
+    def unseen_s(self) -> float:
+        """The time in which the trace could not see what ran."""
+        return self.graph_s + self.untraced_s
+
+    @property
+    def stalled_s(self) -> float:
+        """The time in which the GPU is known to have had no work."""
+        return max(self.time_s["idle"] - self.copy_s - self.unseen_s, 0)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Account(TimeSplit):
+    """The split, and the spans that it was worked out from."""
+
     busy: Spans
     computing: Spans
-    """When a kernel other than communication runs."""
+    computing_or_comm: Spans
 
 
 def account(kernels: pd.DataFrame) -> Account:
-    start, end = kernels["start_ns"].to_numpy(np.int64), kernels["end_ns"].to_numpy(np.int64)
+    """Split one GPU's time by what ran."""
+    start, end = _times_ns(kernels)
     classes = classes_of(kernels)
     is_gemm, is_comm = np.asarray(classes == GEMM), np.asarray(classes == COMM)
     gemm, comm, either = (
         union(start[rows], end[rows]).total_ns for rows in (is_gemm, is_comm, is_gemm | is_comm)
     )
-    busy, computing = union(start, end), union(start[~is_comm], end[~is_comm])
+    is_copy = _is_runtime_copy(kernels)
+    busy, computing_or_comm, computing = (
+        union(start[rows], end[rows]) for rows in (slice(None), ~is_copy, ~is_copy & ~is_comm)
+    )
     span = int(busy.end_ns[-1] - busy.start_ns[0])
     parts = {
         GEMM: either - comm,
@@ -48,13 +80,61 @@ def account(kernels: pd.DataFrame) -> Account:
         OTHER: busy.total_ns - either,
         "idle": span - busy.total_ns,
     }
+    # The first row's gap lies before the span.
+    copy_s, graph_s, untraced_s = (
+        float(kernels[name].iloc[1:].sum()) if name in kernels else 0.0 for name in GAP_COLUMNS
+    )
     return Account(
         time_s={name: time_ns / NS_PER_S for name, time_ns in parts.items()},
         span_s=span / NS_PER_S,
-        exposed_comm_s=(busy.total_ns - computing.total_ns) / NS_PER_S,
+        computing_s=computing.total_s,
+        exposed_comm_s=(computing_or_comm.total_ns - computing.total_ns) / NS_PER_S,
+        copy_s=copy_s,
+        graph_s=graph_s,
+        untraced_s=untraced_s,
         busy=busy,
         computing=computing,
+        computing_or_comm=computing_or_comm,
     )
+
+
+def start_up_kernels(kernels: pd.DataFrame) -> int:
+    """How many kernels belong to start-up: a first few, with waits between them far beyond any that follow."""
+    start, end = _times_ns(kernels)
+    gaps_ns = start[1:] - np.maximum.accumulate(end)[:-1]
+    early = int(_START_UP_KERNELS * len(gaps_ns))
+    long = np.flatnonzero(gaps_ns[:early] > max(_START_UP_GAP_NS, 3 * gaps_ns[early:].max(initial=0)))
+    return int(long[-1]) + 1 if len(long) else 0
+
+
+def unclassified_beside_gemms(kernels: pd.DataFrame) -> tuple[str, float] | None:
+    """Of the `other` kernels on streams without GEMMs, the one longest beside GEMMs, and the seconds of all.
+
+    That is how a library's own collectives look, when no rule knows their names.
+    """
+    if "stream" not in kernels:
+        return None
+    start, end = _times_ns(kernels)
+    classes = classes_of(kernels)
+    is_gemm = np.asarray(classes == GEMM)
+    apart = np.asarray(classes == OTHER) & ~kernels["stream"].isin(kernels["stream"][is_gemm].unique())
+    rows = np.flatnonzero(apart & ~_is_runtime_copy(kernels))
+    if not len(rows):
+        return None
+    gemms = union(start[is_gemm], end[is_gemm])
+    beside_ns = pd.Series(gemms.within_ns(start[rows], end[rows]))
+    name = beside_ns.groupby(kernels["name"].iloc[rows].array, observed=True).sum().idxmax()
+    return str(name), float(gemms.within_ns(*union(start[rows], end[rows])).sum()) / NS_PER_S
+
+
+def _is_runtime_copy(kernels: pd.DataFrame) -> NDArray[np.bool_]:
+    names = pd.Categorical(kernels["name"])
+    copies = [str(name).startswith(RUNTIME_COPY) for name in names.categories]
+    return np.array([*copies, False]).take(names.codes)
+
+
+def _times_ns(kernels: pd.DataFrame) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return kernels["start_ns"].to_numpy(np.int64), kernels["end_ns"].to_numpy(np.int64)
 
 
 def kernel_totals(kernels: pd.DataFrame) -> pd.DataFrame:

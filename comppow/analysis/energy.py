@@ -5,6 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from comppow.core import signals
+from comppow.core.holes import holes
+from comppow.core.spans import Spans
 from comppow.core.units import NS_PER_S
 
 Series = tuple[NDArray[np.int64], NDArray[np.float64]]
@@ -24,7 +26,10 @@ def series(samples: pd.DataFrame, signal: str) -> Series:
 
 
 def cumulative_j(samples: pd.DataFrame, component: str) -> Series | None:
-    """Energy since the first reading: from the counter where there is one, else by trapezoids over power."""
+    """Energy since the first reading: from the counter where there is one, else by trapezoids over power.
+
+    It stays level through the spans that `unknown_spans` gives.
+    """
     time_ns, counter = series(samples, signals.energy(component))
     if len(time_ns) >= 2:
         return time_ns, counter - counter[0]
@@ -32,7 +37,39 @@ def cumulative_j(samples: pd.DataFrame, component: str) -> Series | None:
     if len(time_ns) < 2:
         return None
     steps = (power_w[1:] + power_w[:-1]) / 2 * (np.diff(time_ns) / NS_PER_S)
+    steps[holes(time_ns)] = 0
     return time_ns, np.concatenate([[0.0], np.cumsum(steps)])
+
+
+def unknown_spans(samples: pd.DataFrame, counter: Series) -> Spans:
+    """Where a `cumulative_j` knows nothing: holes that no counter rose across, and time that was not measured."""
+    time_ns = counter[0]
+    steps = _unknown_steps(samples, counter)
+    return Spans(time_ns[steps], time_ns[steps + 1])
+
+
+def known_ns(
+    samples: pd.DataFrame, counter: Series, start_ns: ArrayLike, end_ns: ArrayLike
+) -> NDArray[np.int64]:
+    """For how much of each window a `cumulative_j` knows the energy."""
+    return _read_ns(counter[0], unknown_spans(samples, counter), start_ns, end_ns)
+
+
+def _unknown_steps(samples: pd.DataFrame, counter: Series) -> NDArray[np.intp]:
+    time_ns, joules = counter
+    doubtful = holes(time_ns)
+    unmeasured = series(samples, signals.UNMEASURED)
+    if len(unmeasured[0]):
+        doubtful |= rise_between(unmeasured, time_ns[:-1], time_ns[1:]) > 0
+    steps = np.flatnonzero(doubtful)
+    return steps[joules[steps + 1] <= joules[steps]]
+
+
+def _read_ns(
+    time_ns: NDArray[np.int64], unread: Spans, start_ns: ArrayLike, end_ns: ArrayLike
+) -> NDArray[np.int64]:
+    start, end = (np.asarray(edge, np.int64).clip(time_ns[0], time_ns[-1]) for edge in (start_ns, end_ns))
+    return np.asarray(end - start - unread.within_ns(start, end), np.int64)
 
 
 def rise_between(counter: Series, start_ns: ArrayLike, end_ns: ArrayLike) -> NDArray[np.float64]:
@@ -65,23 +102,26 @@ def power_w(samples: pd.DataFrame, component: str) -> Series:
     if len(time_ns) < 2:
         return series(samples, signals.power(component))
     stamps = latched_ns(samples, name)
-    fresh = np.flatnonzero(np.diff(counter, prepend=np.nan) != 0)
+    resumes = np.zeros(len(counter), bool)
+    resumes[_unknown_steps(samples, (time_ns, counter)) + 1] = True
+    fresh = np.flatnonzero((np.diff(counter, prepend=np.nan) != 0) | resumes)
     elapsed_s = np.diff(stamps[fresh]) / NS_PER_S
-    forward = elapsed_s > 0
+    forward = (elapsed_s > 0) & ~resumes[fresh][1:]
     return time_ns[fresh][1:][forward], np.diff(counter[fresh])[forward] / elapsed_s[forward]
 
 
 def mean_between(power: Series, start_ns: ArrayLike, end_ns: ArrayLike) -> NDArray[np.float64]:
     """Mean power over each window, where a reading is the mean since the one before, as from `power_w`.
 
-    It is the mean over the part of the window that the readings span, and NaN where that is half or less.
+    It is the mean over the part of the window that the readings span, holes aside, and NaN where that is half or less.
     """
     time_ns, watts = power
     start, end = np.asarray(start_ns, np.int64), np.asarray(end_ns, np.int64)
     if not len(time_ns):
         return np.full(start.shape, np.nan)
-    spanned_ns = end.clip(time_ns[0], time_ns[-1]) - start.clip(time_ns[0], time_ns[-1])
-    area = np.cumsum(watts * np.diff(time_ns, prepend=time_ns[0]))
+    hole = holes(time_ns)
+    spanned_ns = _read_ns(time_ns, Spans(time_ns[:-1][hole], time_ns[1:][hole]), start, end)
+    area = np.append(0.0, np.cumsum(np.where(hole, 0, watts[1:] * np.diff(time_ns))))
     enough = spanned_ns > np.maximum(LEAST_SPANNED * (end - start), 0)
     return np.where(enough, rise_between((time_ns, area), start, end) / np.maximum(spanned_ns, 1), np.nan)
 
@@ -106,10 +146,3 @@ def mean_of(samples: pd.DataFrame, signal: str, start_ns: int, end_ns: int) -> f
     time_ns, values = series(samples, signal)
     inside = values[np.searchsorted(time_ns, start_ns) : np.searchsorted(time_ns, end_ns, "right")]
     return float(inside.mean()) if len(inside) else None
-
-
-def longest_step_ns(time_ns: NDArray[np.int64]) -> float:
-    """The wait between readings beyond which the log has a hole: ten times the usual one."""
-    steps = np.diff(time_ns[:100_000])
-    steps = steps[steps > 0]
-    return 10 * float(np.median(steps)) if len(steps) else np.inf

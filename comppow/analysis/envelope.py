@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from comppow.analysis.energy import Series, latched_ns, longest_step_ns, power_w, series
-from comppow.analysis.spans import in_order
+from comppow.analysis.energy import Series, latched_ns, power_w, series
 from comppow.core import signals
+from comppow.core.spans import in_order
 
 LIMITED_PCT = "limited_pct"
-"""The share of time at the power limit, from the firmware's counter."""
+THERMAL_PCT = "thermal_limited_pct"
+SHARES = {LIMITED_PCT: signals.LIMITED, THERMAL_PCT: signals.THERMAL_LIMITED}
+"""The shares of time at the power limit and slowed by heat, and the firmware's counters that give them."""
 GAUGES = (
     signals.CLOCK,
     signals.MEMORY_CLOCK,
@@ -61,7 +63,7 @@ def readings(samples: pd.DataFrame) -> Iterator[tuple[str, Buckets]]:
     for name, (time_ns, values) in _signals(samples):
         if len(time_ns):
             steps = np.diff(time_ns, prepend=time_ns[0])
-            gaps = np.where(steps > longest_step_ns(time_ns), steps, 0)
+            gaps = np.where(steps > _longest_step_ns(time_ns), steps, 0)
             yield name, Buckets(time_ns, time_ns, gaps, np.ones(len(steps), np.int32), values, values, values)
 
 
@@ -108,6 +110,13 @@ def drawable(samples: pd.DataFrame, start_ns: int, end_ns: int, points: int = 10
     return {name: line(each, start_ns, end_ns, points) for name, each in readings(samples)}
 
 
+def _longest_step_ns(time_ns: NDArray[np.int64]) -> float:
+    """The wait between readings beyond which a line is broken: ten times the usual one."""
+    steps = np.diff(time_ns[:100_000])
+    steps = steps[steps > 0]
+    return 10 * float(np.median(steps)) if len(steps) else np.inf
+
+
 def _merged(buckets: Buckets, firsts: NDArray[np.intp], most_gaps: int) -> Buckets:
     """Join the buckets from each of `firsts` to the next, but never across one of the widest gaps."""
     gaps = np.flatnonzero(buckets.gap_ns)
@@ -129,7 +138,8 @@ def _signals(samples: pd.DataFrame) -> Iterator[tuple[str, Series]]:
         yield signals.power(component), power_w(samples, component)
     for name in GAUGES:
         yield name, series(samples, name)
-    time_ns, limited_s = series(samples, signals.LIMITED)
-    steps = np.diff(latched_ns(samples, signals.LIMITED) if len(time_ns) else time_ns)
-    share = np.diff(limited_s)[steps > 0] * 1e11 / steps[steps > 0]
-    yield LIMITED_PCT, (time_ns[1:][steps > 0], share.clip(0, 100))
+    for name, counter in SHARES.items():
+        time_ns, held_s = series(samples, counter)
+        steps = np.diff(latched_ns(samples, counter) if len(time_ns) else time_ns)
+        share = np.diff(held_s)[steps > 0] * 1e11 / steps[steps > 0]
+        yield name, (time_ns[1:][steps > 0], share.clip(0, 100))

@@ -7,17 +7,22 @@ import numpy as np
 from comppow.analysis.energy import Series, cumulative_j, power_w, rise_between
 from comppow.core import signals
 from comppow.core.recording import Track
+from comppow.core.spans import in_order
 
 WINDOW_NS = 100_000_000
 """Faster samples are averaged over this: power supplies ride through shorter spikes."""
+_MOST_TIMES_PER_READING = 16
 
 
-def job_power(tracks: Iterable[Track], gpus: float) -> Series | None:
-    """A job's power over time. GPUs beyond those recorded are taken to move in step with them."""
+def job_power(tracks: Iterable[Track], gpus: float, cap_w: float = np.inf) -> Series | None:
+    """A job's power over time, with each GPU's clipped at `cap_w`.
+
+    GPUs beyond those recorded are taken to move in step with them.
+    """
     parts = [part for track in tracks if (part := _smoothed(track)) is not None]
     if not parts:
         return None
-    time_ns, watts = _sum(parts)
+    time_ns, watts = _sum([(times, np.minimum(each_w, cap_w)) for times, each_w in parts])
     return time_ns, watts * gpus / len(parts)
 
 
@@ -53,7 +58,10 @@ def _smoothed(track: Track) -> Series | None:
 
 
 def _sum(parts: Sequence[Series]) -> Series:
-    time_ns = np.unique(np.concatenate([times for times, _ in parts]))
+    time_ns = in_order(*(times for times, _ in parts))
+    # Every node stamps its own times, and to take each GPU at all of them would cost the square of their number.
+    most = _MOST_TIMES_PER_READING * max(len(times) for times, _ in parts)
+    time_ns = time_ns[:: -(-len(time_ns) // most)]
     total_w = np.zeros(len(time_ns))
     for times, watts in parts:
         total_w += np.interp(time_ns - time_ns[0], times - time_ns[0], watts)

@@ -1,14 +1,19 @@
 """The figures that describe a recording."""
 
+from collections.abc import Iterator, Sequence
+
 import msgspec
 import pandas as pd
 
-from comppow.analysis.accounting import kernel_totals, rank_kernels
-from comppow.analysis.energy import Series, cumulative_j
+from comppow.analysis.accounting import kernel_totals, rank_kernels, unclassified_beside_gemms
+from comppow.analysis.energy import Series, cumulative_j, series, unknown_spans
+from comppow.analysis.findings.in_step import SummedPower
 from comppow.analysis.findings.stragglers import slowest_gpu
 from comppow.analysis.findings.usage import Usage, usage_of
-from comppow.analysis.findings.waste import findings_of
+from comppow.analysis.findings.waste import LEAST_SHARE, findings_of
 from comppow.analysis.jostling import jostling
+from comppow.analysis.kernel_classes import RULES_VARIABLE
+from comppow.analysis.kernel_names import function_of
 from comppow.analysis.marks import region_energies_j, regions_of, summarise_regions
 from comppow.core import signals
 from comppow.core.recording import Track
@@ -20,10 +25,13 @@ from comppow.core.results.recording import (
     SlowestGpu,
     summed_energy_j,
 )
-from comppow.core.text import counted
+from comppow.core.text import counted, shortened
 from comppow.core.units import NS_PER_S, format_joules, format_seconds
 
 LEAST_COVERAGE = 0.99
+"""Of a GPU's time. A component that starts later or stops earlier than this has no energy."""
+_NAMED_RAILS = 3
+_TRACED = ("time_s", "span_s", "exposed_comm_s", "copy_s", "unseen_s")
 
 
 class Summary:
@@ -33,6 +41,7 @@ class Summary:
         self._warnings: list[str] = []
         self._regions = regions_of(marks)
         self._region_energies_j: list[list[float | None]] = []
+        self._power = SummedPower()
         self._usages: list[Usage] = []
         self._kernel_totals: list[pd.DataFrame] = []
         self._gpus: list[GpuSummary] = []
@@ -41,17 +50,19 @@ class Summary:
         """Take in one GPU."""
         usage = usage_of(track)
         self._usages.append(usage)
+        self._power.add(track)
         self._gpus.append(_with_samples(_from_usage(usage), track, usage, self._warnings))
         self._region_energies_j.append(region_energies_j(track.samples, self._regions))
         if track.kernels is not None and len(track.kernels):
             self._kernel_totals.append(kernel_totals(track.kernels))
+            self._warnings += _unknown_collectives(track.kernels, usage)
 
     def result(self) -> RecordingSummary:
         """The figures of all the tracks that were added."""
         top, unclassified = rank_kernels(self._kernel_totals)
         marks = summarise_regions(self._regions, self._region_energies_j)
         result = RecordingSummary(
-            warnings=tuple(self._warnings),
+            warnings=(*_holes(self._gpus), *self._warnings),
             gpus=self._gpus,
             duration_s=max(
                 (gpu.duration_s for gpu in self._gpus if gpu.duration_s is not None), default=None
@@ -61,7 +72,7 @@ class Summary:
             top_kernels=top,
             unclassified_kernels=unclassified,
             marks=msgspec.convert(marks, list[MarkSummary], from_attributes=True),
-            findings=findings_of(self._usages),
+            findings=findings_of(self._usages, self._power.swing()),
         )
         return msgspec.structs.replace(result, headline=self._headline(result))
 
@@ -79,6 +90,9 @@ class Summary:
             parts.append(format_seconds(result.duration_s))
         if result.total_j:
             parts.append(format_joules(result.total_j))
+        else:
+            rails = (result.energy_j or {}).items()
+            parts += [f"{format_joules(joules)} on {rail}" for rail, joules in rails if joules][:_NAMED_RAILS]
         kernels = sum(gpu.kernels for gpu in result.gpus)
         if kernels:
             parts.append(counted(kernels, "kernel"))
@@ -86,22 +100,47 @@ class Summary:
 
 
 def _from_usage(usage: Usage) -> GpuSummary:
-    span_s = usage.traced.time_s if usage.traced else None
-    return GpuSummary(
+    gpu = GpuSummary(
         gpu=usage.gpu.id,
         host=usage.gpu.host,
         pci=usage.gpu.pci,
         model=usage.gpu.model,
-        duration_s=span_s,
         kernels=usage.kernels,
-        time_s=usage.time_s,
-        span_s=span_s,
-        exposed_comm_s=usage.exposed.time_s if usage.exposed else None,
         clock_mhz=usage.loaded_clock_mhz,
         power_limit_w=usage.limit_w,
         power_limited_s=usage.limited.time_s if usage.limited else None,
         power_limited_origin=usage.limited.origin if usage.limited else None,
+        thermal_limited_s=usage.thermal.time_s if usage.thermal else None,
+        thermal_limited_origin=usage.thermal.origin if usage.thermal else None,
     )
+    if usage.times is None:
+        return gpu
+    return msgspec.structs.replace(
+        gpu, duration_s=usage.times.span_s, **{key: getattr(usage.times, key) for key in _TRACED}
+    )
+
+
+def _holes(gpus: Sequence[GpuSummary]) -> Iterator[str]:
+    """One warning for all GPUs whose logs have holes."""
+    spans_s = [(gpu.covered_s, gpu.duration_s) for gpu in gpus if gpu.covered_s and gpu.duration_s]
+    holed = [(covered_s, span_s) for covered_s, span_s in spans_s if span_s - covered_s > 1e-3]
+    if holed:
+        covered_s, span_s = min(holed, key=lambda each: each[0] / each[1])
+        which = "" if len(spans_s) == 1 else f" of {counted(len(holed), 'GPU')}"
+        least = "as little as " if len(holed) > 1 else ""
+        yield (
+            f"The readings{which} have holes, and cover {least}{format_seconds(covered_s)} of "
+            f"{format_seconds(span_s)} ({covered_s / span_s:.1%}). The energy in a hole is unknown, and left out."
+        )
+
+
+def _unknown_collectives(kernels: pd.DataFrame, usage: Usage) -> Iterator[str]:
+    found = unclassified_beside_gemms(kernels)
+    if found and usage.on_gpu and usage.times and found[1] > LEAST_SHARE * usage.times.span_s:
+        yield (
+            f"Kernels such as {shortened(function_of(found[0]), 80)} run beside GEMMs on a stream of their own, "
+            f"as collectives do, and are counted as `other`. If they communicate, add a rule in ${RULES_VARIABLE}."
+        )
 
 
 def _with_samples(gpu: GpuSummary, track: Track, usage: Usage, warnings: list[str]) -> GpuSummary:
@@ -114,16 +153,29 @@ def _with_samples(gpu: GpuSummary, track: Track, usage: Usage, warnings: list[st
         counter = cumulative_j(samples, part)
         if span_ns and counter:
             energies[part] = _whole_energy_j(counter, span_ns, f"GPU {track.gpu.id}: {part}", warnings)
-    total_j = energies.get(signals.TOTAL)
     return msgspec.structs.replace(
         gpu,
         samples=len(samples),
         duration_s=span_ns / NS_PER_S,
+        covered_s=_covered_s(samples, usage.rail, span_ns),
         energy_j=dict.fromkeys((signals.TOTAL, *signals.DIES)) | energies if energies else None,
         origin=dict.fromkeys(energies, usage.origin),
-        mean_power_w=total_j / usage.whole.time_s if usage.whole and total_j is not None else None,
+        mean_power_w=_mean_w(samples, usage, energies.get(signals.TOTAL)),
         jostling=jostling(samples, usage.limit_w),
     )
+
+
+def _mean_w(samples: pd.DataFrame, usage: Usage, total_j: float | None) -> float | None:
+    """Over the time whose energy is known. A lone reading has no energy, and stands for itself."""
+    if usage.whole and usage.whole.time_s and total_j is not None:
+        return total_j / usage.whole.time_s
+    watts = series(samples, signals.power(signals.TOTAL))[1]
+    return float(watts[0]) if len(watts) == 1 else None
+
+
+def _covered_s(samples: pd.DataFrame, rail: str, span_ns: int) -> float | None:
+    counter = cumulative_j(samples, rail)
+    return (span_ns - unknown_spans(samples, counter).total_ns) / NS_PER_S if counter else None
 
 
 def _whole_energy_j(counter: Series, span_ns: int, subject: str, warnings: list[str]) -> float | None:

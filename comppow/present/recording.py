@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from comppow.core import signals
 from comppow.core.finding import Finding
+from comppow.core.origin import Origin
 from comppow.core.results.recording import GpuSummary, KernelTotal, RecordingSummary, SlowestGpu
 from comppow.core.text import counted, shortened
 from comppow.core.units import format_joules, format_percent, format_seconds, format_watts
@@ -26,7 +27,15 @@ class Room(NamedTuple):
 TERMINAL_ROOM = Room(gpus=64, kernels=5, marks=10, name=60)
 PAGE_ROOM = Room(gpus=128, kernels=10, marks=50, name=120)
 
-_TIME_TITLES = {"gemm": "GEMM", "comm": "Comm", "overlap": "Overlap", "other": "Other", "idle": "Idle"}
+TIME_TITLES = {
+    "gemm": "GEMM",
+    "comm": "Comm",
+    "overlap": "Overlap",
+    "other": "Other",
+    "copy": "Copies",
+    "unseen": "Not traced",
+    "idle": "Idle",
+}
 
 
 def present(result: RecordingSummary) -> Iterator[Block]:
@@ -48,7 +57,7 @@ def outcome(result: RecordingSummary) -> Iterator[Block]:
 def breakdown(result: RecordingSummary, room: Room) -> Iterator[Block]:
     """Energy and time by GPU, the top kernels, the marks, and notes."""
     hosts = len({gpu.host for gpu in result.gpus}) > 1
-    metered = [gpu for gpu in result.gpus if gpu.energy_j]
+    metered = [gpu for gpu in result.gpus if gpu.energy_j or gpu.mean_power_w]
     if metered:
         yield Section("Energy", [_energy(metered[: room.gpus], hosts), *_left_out(metered, room)])
     traced = [gpu for gpu in result.gpus if gpu.time_s]
@@ -69,8 +78,7 @@ def findings(found: Sequence[Finding], limit: int | None = None) -> Section:
     blocks: list[Block] = []
     for place, (first, *others) in enumerate(list(by_kind.values())[:limit], 1):
         host = f" on {first.host}" if first.host else ""
-        gpus = shortened(", ".join(first.gpus), TERMINAL_ROOM.name)
-        blocks.append(Text(f"{place}. {first.kind}, GPU {gpus}{host}{_size(first)}"))
+        blocks.append(Text(f"{place}. {first.kind}{host}{_size(first)}"))
         blocks.append(Text(f"   {first.summary}{_elsewhere(others)}"))
         blocks.append(Text(f"   {first.action}"))
     return Section("Findings", blocks)
@@ -100,38 +108,57 @@ def _left_out(gpus: Sequence[GpuSummary], room: Room) -> Iterator[Block]:
 def _energy(gpus: Sequence[GpuSummary], hosts: bool) -> Table:
     known = (part for gpu in gpus for part, joules in (gpu.energy_j or {}).items() if joules is not None)
     parts = signals.in_order(known)
-    titles = ["Energy" if part == signals.TOTAL else part.upper() for part in parts]
-    rows: list[list[Cell]] = [
-        [
-            _label(gpu, hosts),
-            format_seconds(gpu.duration_s),
-            *(format_joules((gpu.energy_j or {}).get(part)) for part in parts),
-            format_watts(gpu.mean_power_w),
-            _limited(gpu),
-            ", ".join(dict.fromkeys(gpu.origin.values())),
+    columns: dict[str, list[Cell]] = {"Time": [format_seconds(gpu.duration_s) for gpu in gpus]}
+    covered: list[Cell] = [_share(gpu.covered_s, gpu.duration_s) for gpu in gpus]
+    if set(covered) - {None, "100.0%"}:
+        columns["Covered"] = covered
+    for part in parts:
+        title = "Energy" if part == signals.TOTAL else part.upper() if part in signals.COMPONENTS else part
+        columns[title] = [format_joules((gpu.energy_j or {}).get(part)) for gpu in gpus]
+    columns["Mean power"] = [format_watts(gpu.mean_power_w) for gpu in gpus]
+    columns["Power-limited"] = [_held(gpu, gpu.power_limited_s, gpu.power_limited_origin) for gpu in gpus]
+    if any(gpu.thermal_limited_s for gpu in gpus):
+        columns["Heat-limited"] = [
+            _held(gpu, gpu.thermal_limited_s, gpu.thermal_limited_origin) for gpu in gpus
         ]
-        for gpu in gpus
-    ]
-    return Table(["GPU", *map(Numeric, ["Time", *titles, "Mean power", "Power-limited"]), "Origin"], rows)
+    labels = [_label(gpu, hosts) for gpu in gpus]
+    origins = [", ".join(dict.fromkeys(gpu.origin.values())) for gpu in gpus]
+    rows = zip(labels, *columns.values(), origins, strict=True)
+    return Table(["GPU", *map(Numeric, columns), "Origin"], list(rows))
 
 
-def _limited(gpu: GpuSummary) -> str | None:
-    share = _share(gpu.power_limited_s, gpu.duration_s)
-    return f"{share} (est.)" if share and gpu.power_limited_origin == "estimated" else share
+def _held(gpu: GpuSummary, time_s: float | None, origin: Origin | None) -> str | None:
+    share = _share(time_s, gpu.covered_s or gpu.duration_s)
+    return f"{share} (est.)" if share and origin == "estimated" else share
+
+
+def time_parts(gpus: Sequence[GpuSummary]) -> dict[str, list[float]]:
+    """Each GPU's seconds in each part of its span. Copies and unseen time are taken out of `idle`."""
+    parts: dict[str, list[float]] = {part: [] for part in TIME_TITLES}
+    for gpu in gpus:
+        own = {**(gpu.time_s or {}), "copy": gpu.copy_s or 0, "unseen": gpu.unseen_s or 0}
+        own["idle"] = max(own.get("idle", 0) - own["copy"] - own["unseen"], 0)
+        for part, seconds in parts.items():
+            seconds.append(own.get(part, 0))
+    return {
+        part: seconds for part, seconds in parts.items() if part not in ("copy", "unseen") or any(seconds)
+    }
 
 
 def _time(gpus: Sequence[GpuSummary], hosts: bool) -> Table:
+    parts = time_parts(gpus)
     rows: list[list[Cell]] = [
         [
             _label(gpu, hosts),
             f"{gpu.kernels:,}",
             format_seconds(gpu.span_s),
-            *(_share((gpu.time_s or {}).get(part), gpu.span_s) for part in _TIME_TITLES),
+            *(_share(seconds[place], gpu.span_s) for seconds in parts.values()),
             _share(gpu.exposed_comm_s, gpu.span_s),
         ]
-        for gpu in gpus
+        for place, gpu in enumerate(gpus)
     ]
-    return Table(["GPU", *map(Numeric, ["Kernels", "Span", *_TIME_TITLES.values(), "Exposed comm"])], rows)
+    titles = ["Kernels", "Span", *(TIME_TITLES[part] for part in parts), "Exposed comm"]
+    return Table(["GPU", *map(Numeric, titles)], rows)
 
 
 def _kernels(result: RecordingSummary, room: Room) -> Section:

@@ -41,6 +41,38 @@ def test_the_split_agrees_with_counting_each_second(rows):
         ("void vllm::cross_device_reduce_2stage<half, 8>", "comm"),
         ("void at::native::reduce_kernel<512, 1>", "other"),
         ("void at::native::vectorized_gather_kernel<16, long>", "other"),
+        ("void split_embedding_forward<float>(fbgemm_gpu::Accessor)", "other"),
+        ("void fbgemm_gpu::permute_2D_data_kernel<false>(int)", "other"),
+        ("_Z16split_embeddingsN10cutlass_gemm4TileE", "other"),
+        ("gemma_rms_norm_kernel", "other"),
+        ("void at::native::copy<ncclDataType_t>(int)", "other"),
+        ("void cutlass::Kernel2<cutlass_80_tensorop_s1688gemm_256x64>(Params)", "gemm"),
+        (
+            "void cutlass::device_kernel<enable_sm90_or_later<cutlass::gemm::kernel::GemmUniversal<a>>>(b)",
+            "gemm",
+        ),
+        (
+            "void cutlass::device_kernel<flash::enable_sm90<flash::FlashAttnFwd<cutlass::gemm::Shape>>>(b)",
+            "other",
+        ),
+        ("_ZN7cutlass13device_kernelINS_4gemm6kernel13GemmUniversalEEEvv", "gemm"),
+        ("void ck_tile::kentry<256, 2, ck_tile::GemmKernel<a>>(b)", "gemm"),
+        ("void (anonymous namespace)::sgemm_tile<4>(float*)", "gemm"),
+        ("triton_tem_fused_addmm_3", "gemm"),
+        ("triton_tem_fused_flex_attention_0", "other"),
+        ("triton_poi_fused_addmm_all_reduce_1", "other"),
+        ("_w8a8_block_fp8_matmul", "gemm"),
+        ("bmm_Bfloat16_E4m3_t128x8", "gemm"),
+        ("aten::addmm", "gemm"),
+        ("fused_moe_kernel", "gemm"),
+        ("aiter::fmoe_bf16_blockscaleFp8_g1u1", "gemm"),
+        ("moe_align_block_size_kernel", "other"),
+        ("void meta::comms::ddaAllReduceFlatIpc<float, 8>(int)", "comm"),
+        ("void mylib::ep::intranode::dispatch<8>(int4*)", "comm"),
+        ("_ZN5mylib9internode7combineILi8EEEvP4int4", "comm"),
+        ("EpCombineKernel_bf16", "comm"),
+        ("void flash_fwd_splitkv_combine_kernel<64>(Params)", "other"),
+        ("small_reduce_kernel", "other"),
     ],
 )
 def test_default_classes(name, kind):
@@ -84,3 +116,20 @@ def test_top_kernels_are_summed_over_gpus_and_large_unclassified_ones_are_listed
         "share_pct": 60,
     }
     assert [kernel["name"] for kernel in document["unclassified_kernels"]] == ["attention"]
+
+
+@pytest.mark.parametrize(("stream", "warned"), [(21, True), (7, False)])
+def test_unknown_kernels_beside_gemms_on_their_own_stream_may_be_collectives(stream, warned, store):
+    rows = kernels(("gemm", 0, 9), ("void acme::shuffle<8>(int*)", 1, 8), stream=[7, stream])
+    assert (
+        any("acme::shuffle run" in each for each in saved(store, track(kernels=rows)).meta.warnings) == warned
+    )
+
+
+def test_the_runtimes_copies_hide_no_communication():
+    assert account(kernels(("nccl", 0, 5), ("__amd_rocclr_copyBuffer", 1, 7))).exposed_comm_s == 5
+
+
+@given(st.text("_ZNL0123456789<>(): avoid", max_size=40))
+def test_any_name_has_a_class(name):
+    assert classify([name, f"_ZN{name}"]).tolist() == ["other", "other"]

@@ -13,6 +13,8 @@ ALIKE = 0.25
 
 @dataclass(frozen=True, kw_only=True)
 class Slowest:
+    """The slowest of GPUs that do like work."""
+
     usage: Usage
     peers: tuple[Usage, ...]
     behind_pct: float
@@ -22,15 +24,26 @@ class Slowest:
 
 def slowest_gpu(usages: Sequence[Usage]) -> Slowest | None:
     """By time in compute kernels where GPUs were traced, else by the clock that each held under load."""
-    traced = _alike([each for each in usages if each.computing_s], lambda each: each.kernels)
+    traced = _alike([each for each in usages if _computing_s(each)], lambda each: each.kernels)
     if len(traced) > 1:
-        return _slowest(traced, lambda each: each.computing_s or 0, "kernel time")
+        return _slowest(traced, _computing_s, "kernel time")
     clocked = [each for each in usages if each.loaded_clock_mhz and each.working and each.working.share > 0.1]
     clocked = _alike(clocked, lambda each: each.working.time_s if each.working else 0)
-    clocked = _alike(clocked, lambda each: each.ceiling_w or 0)
+    # A GPU that is held back draws less than its peers for the same work.
+    held_back = [each for each in clocked if _held_back(each)]
+    alike = {id(each) for each in [*_alike(clocked, lambda each: each.ceiling_w or 0), *held_back]}
+    clocked = [each for each in clocked if id(each) in alike]
     if len(clocked) > 1 and len({each.gpu.model for each in clocked}) == 1:
         return _slowest(clocked, lambda each: 1 / (each.loaded_clock_mhz or 1), "clock")
     return None
+
+
+def _computing_s(usage: Usage) -> float:
+    return usage.times.computing_s if usage.times else 0
+
+
+def _held_back(usage: Usage) -> bool:
+    return any(each and each.share > 0.5 for each in (usage.thermal, usage.limited))
 
 
 def _alike(usages: Sequence[Usage], measure: Callable[[Usage], float]) -> list[Usage]:

@@ -1,33 +1,35 @@
-"""How one GPU spent a recording: working, waiting, or held at its power limit."""
+"""How one GPU spent a recording: working, waiting, or held back."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
+import pandas as pd
 
-from comppow.analysis.accounting import Account, account
-from comppow.analysis.cells import Cells, Mask, cells_of
-from comppow.analysis.energy import Series, cumulative_j, rise_between
-from comppow.analysis.spans import Spans
+from comppow.analysis.accounting import TimeSplit, account, start_up_kernels
+from comppow.analysis.cells import Cells, Mask, Values, cells_of
+from comppow.analysis.energy import Series, cumulative_j, known_ns, rise_between
+from comppow.analysis.findings.limits import HIGH_CLOCK, Held, LimitSource, hot, power_limit, thermal_limit
 from comppow.core import signals
 from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin, weakest
 from comppow.core.recording import Track
+from comppow.core.spans import Spans
 from comppow.core.units import NS_PER_S
 
-AT_LIMIT = 0.97
-BOARD_LIMITS_W = {"amd": (750, 1000, 1400), "nvidia": (700, 1000), None: (700, 750, 1000, 1400)}
-"""MI300X, MI325X and MI350X, MI355X; H100 and H200, B200. Lower limits are too easily met by chance."""
-CAP_STEP_W = 50
 LOADED = 0.8
+"""Of a GPU's highest power. Where activity is not logged, its clock is judged above this."""
 QUIET_ACTIVITY_PCT = 3.0
+"""Monitoring alone keeps a GPU at a percent or two."""
 SHORTEST_STALL_S = 1.0
-HIGH_CLOCK = 0.9
+"""Sensors average over up to a second, so a shorter gap does not show in power."""
+START_UP_WORK = 0.05
+"""Of all the work in a log. Loading and compiling do bits of work, with long waits between them."""
+LONGEST_START_UP_S = 1800.0
+"""A GPU that waits longer than this before or after its work was held for nothing."""
 MEMORY_BOUND_PCT = 50.0
-_NEAR_CEILING = 0.015
-
-LimitSource = Literal["log", "board", "clock"]
-"""Stated; a board's own limit that power levels off at; or a cap that only the clock points to."""
+"""Memory activity from which kernels mostly wait on memory."""
+_LEAST_METERED = 0.9
+"""Of a trace. With power for less of it, its energy is unknown."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,19 @@ class Portion:
 
     @property
     def share(self) -> float:
+        """The fraction of that time."""
         return self.time_s / self.of_s if self.of_s else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activity:
+    """What a GPU's own count of its busy time shows."""
+
+    mean_pct: float
+    in_use_pct: float
+    """The mean from the first work to the last."""
+    any_share: float
+    """The share of the time with any activity at all."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,41 +64,53 @@ class Usage:
 
     gpu: Gpu
     origin: Origin
+
+    # From samples.
+    rail: str = signals.TOTAL
+    """The component whose power stands for the GPU's."""
     whole: Portion | None = None
-    """All of the samples."""
+    """All the time whose energy is known."""
+    logged_s: float = 0
+    """From the first reading to the last."""
     floor_w: float | None = None
     ceiling_w: float | None = None
-    compute_activity_pct: float | None = None
-    limit_w: float | None = None
-    limit_source: LimitSource = "log"
+    activity: Activity | None = None
     working: Portion | None = None
     loaded_clock_mhz: float | None = None
-    """The median while power is near its ceiling."""
-    stalled: Portion | None = None
+    """The median while the GPU is active."""
+    limit_w: float | None = None
+    limit_source: LimitSource = "log"
     limited: Portion | None = None
+    limited_s_by_w: dict[float, float] = field(default_factory=dict)
+    thermal: Portion | None = None
+    hot: Portion | None = None
+    quiet: Portion | None = None
+    """Long runs with no work."""
     memory_bound: Portion | None = None
     """At a high clock. Its energy is the XCDs' where `components` is true, else the whole GPU's."""
     components: bool = False
+
+    # From kernels. The portions leave out start-up, and the time between traced windows.
     kernels: int = 0
-    time_s: dict[str, float] | None = None
-    traced: Portion | None = None
-    """From the first kernel to the last."""
-    computing_s: float | None = None
+    times: TimeSplit | None = None
+    gaps: Portion | None = None
+    copying: Portion | None = None
     exposed: Portion | None = None
 
     @property
     def on_gpu(self) -> bool:
-        """A trace from PyTorch's CPU build has tracks of the host's operators."""
+        """False for a track of the host's operators, as a trace from PyTorch's CPU build has."""
         return self.gpu.model != "CPU"
 
 
 def usage_of(track: Track) -> Usage:
+    """What one GPU's samples and kernels show."""
     usage = Usage(gpu=track.gpu, origin=track.sensor.origin if track.sensor else "measured")
     cells = None if track.samples is None or track.samples.empty else cells_of(track.samples)
     if cells is not None:
         usage = _with_samples(usage, cells)
     if track.kernels is not None and len(track.kernels):
-        usage = _with_kernels(replace(usage, kernels=len(track.kernels)), track, account(track.kernels))
+        usage = _with_kernels(usage, track.kernels, track.samples)
     return usage
 
 
@@ -92,31 +118,37 @@ def _with_samples(usage: Usage, cells: Cells) -> Usage:
     floor_w, ceiling_w = cells.quantile(cells.power_w, 0.02), cells.quantile(cells.power_w, 0.995)
     quiet = _quiet(cells, floor_w, ceiling_w)
     working = ~quiet & np.isfinite(cells.power_w)
+    in_use = _in_use(cells, working, floor_w)
     components = all(part in cells.energy_j for part in signals.DIES)
-    clock_mhz = cells.quantile(np.where(cells.power_w >= LOADED * ceiling_w, cells.clock_mhz, np.nan), 0.5)
+
+    def portion(where: Mask, component: str = cells.rail) -> Portion:
+        return _portion(cells, cells.seconds * where, usage.origin, component)
+
     usage = replace(
         usage,
-        whole=_portion(cells, np.ones_like(quiet), usage.origin),
+        rail=cells.rail,
+        whole=portion(np.ones_like(quiet)),
+        logged_s=cells.span_s,
         floor_w=floor_w,
         ceiling_w=ceiling_w,
-        compute_activity_pct=cells.mean(cells.compute_pct),
-        working=_portion(cells, working, usage.origin),
-        loaded_clock_mhz=None if np.isnan(clock_mhz) else clock_mhz,
-        stalled=_portion(cells, _stalls(cells, quiet), usage.origin),
-        memory_bound=_portion(
-            cells,
-            working & _memory_bound(cells, usage.gpu, components),
-            usage.origin,
-            signals.XCD if components else signals.TOTAL,
+        activity=_activity(cells, in_use),
+        working=portion(working),
+        loaded_clock_mhz=_active_clock_mhz(cells, working, ceiling_w),
+        hot=portion(working & hot(cells, usage.gpu)),
+        quiet=portion(_stalls(cells, quiet, in_use)),
+        memory_bound=portion(
+            working & _memory_bound(cells, usage.gpu, components), signals.XCD if components else cells.rail
         ),
         components=components,
     )
-    return _with_limit(usage, cells, ceiling_w)
+    return _with_limits(usage, cells, working)
 
 
-def _portion(cells: Cells, where: Mask, origin: Origin, component: str = signals.TOTAL) -> Portion:
-    energy_j = float(cells.energy_j[component][where].sum())
-    return Portion(float(cells.seconds[where].sum()), float(cells.seconds.sum()), energy_j, origin)
+def _portion(cells: Cells, seconds: Values, origin: Origin, component: str) -> Portion:
+    """`seconds` is the part of each cell that counts."""
+    shares = np.divide(seconds, cells.seconds, out=np.zeros(len(seconds)), where=cells.seconds > 0).clip(0, 1)
+    time_s = float(seconds[cells.seconds > 0].sum())
+    return Portion(time_s, float(cells.seconds.sum()), float(cells.energy_j[component] @ shares), origin)
 
 
 def _quiet(cells: Cells, floor_w: float, ceiling_w: float) -> Mask:
@@ -124,17 +156,55 @@ def _quiet(cells: Cells, floor_w: float, ceiling_w: float) -> Mask:
     if np.isfinite(cells.compute_pct).any():
         low = cells.power_w <= max(1.5 * floor_w, floor_w + 0.3 * (ceiling_w - floor_w))
         return low & (cells.compute_pct < QUIET_ACTIVITY_PCT) & ~(cells.memory_pct >= QUIET_ACTIVITY_PCT)
-    return (cells.power_w < floor_w + 0.1 * (ceiling_w - floor_w)) & (floor_w < 0.4 * ceiling_w)
+    low = (cells.power_w < floor_w + 0.1 * (ceiling_w - floor_w)) & (floor_w < 0.4 * ceiling_w)
+    return low & ~_held_back(cells)
 
 
-def _stalls(cells: Cells, quiet: Mask) -> Mask:
-    """Long quiet runs. Logs start early and end late, so their ends count only where they are most of it."""
+def _held_back(cells: Cells) -> Mask:
+    """Where the firmware or a low limit keeps power down, so that low power is no sign of rest."""
+    held: Mask = cells.power_w >= LOADED * np.where(cells.limit_w > 0, cells.limit_w, np.nan)
+    if cells.thermal_limited_s is not None:
+        held |= cells.thermal_limited_s > 0
+    return held
+
+
+def _in_use(cells: Cells, working: Mask, floor_w: float) -> Mask:
+    """From the end of start-up to the last work. Work is measured as energy above the floor."""
+    work_j = np.cumsum(np.where(working, (cells.power_w - floor_w).clip(0) * cells.seconds, 0))
+    begun = np.logical_or.accumulate(working & (work_j >= START_UP_WORK * work_j[-1]))
+    in_use: Mask = begun & np.logical_or.accumulate(working[::-1])[::-1]
+    return in_use
+
+
+def _activity(cells: Cells, in_use: Mask) -> Activity | None:
+    mean_pct = cells.mean(cells.compute_pct)
+    if mean_pct is None:
+        return None
+    busier_pct = np.fmax(cells.compute_pct, cells.memory_pct)
+    return Activity(
+        mean_pct=mean_pct,
+        in_use_pct=cells.mean(busier_pct, in_use) or cells.mean(busier_pct) or 0,
+        any_share=cells.mean(np.sign(cells.compute_pct)) or 0,
+    )
+
+
+def _active_clock_mhz(cells: Cells, working: Mask, ceiling_w: float) -> float | None:
+    """Power is the worse sign of load, since a throttled GPU draws little just when its clock is low."""
+    usual_pct = cells.quantile(np.where(working, cells.compute_pct, np.nan), 0.9)
+    if usual_pct >= QUIET_ACTIVITY_PCT:
+        active = working & (cells.compute_pct >= usual_pct / 2)
+    else:
+        active = (cells.power_w >= LOADED * ceiling_w) | _held_back(cells)
+    clock_mhz = cells.quantile(np.where(active, cells.clock_mhz, np.nan), 0.5)
+    return None if np.isnan(clock_mhz) else clock_mhz
+
+
+def _stalls(cells: Cells, quiet: Mask, in_use: Mask) -> Mask:
+    """Long quiet runs. Those before and after the work count only where they are very long, and most of the log."""
     run = np.cumsum(np.append(0, quiet[1:] != quiet[:-1]))
-    long_enough: Mask = np.bincount(run, cells.seconds)[run] >= SHORTEST_STALL_S
-    working = ~quiet & np.isfinite(cells.power_w)
-    between = np.logical_or.accumulate(working) & np.logical_or.accumulate(working[::-1])[::-1]
-    mostly_ends = cells.seconds[~between].sum() > cells.seconds.sum() / 2
-    stalls: Mask = quiet & long_enough & (between | mostly_ends)
+    run_s = np.bincount(run, cells.seconds)[run]
+    held_unused = run_s > max(LONGEST_START_UP_S, cells.seconds.sum() / 2)
+    stalls: Mask = quiet & (run_s >= SHORTEST_STALL_S) & (in_use | held_unused)
     return stalls
 
 
@@ -146,62 +216,65 @@ def _memory_bound(cells: Cells, gpu: Gpu, components: bool) -> Mask:
     return high & (cells.memory_pct >= MEMORY_BOUND_PCT)
 
 
-def _with_limit(usage: Usage, cells: Cells, ceiling_w: float) -> Usage:
-    known_w = cells.quantile(cells.limit_w, 0.5)
-    limit_w = known_w if known_w > 0 else usage.gpu.power_limit_w
-    if cells.limited_s is not None:
-        energy_j = cells.energy_j[signals.TOTAL] @ (cells.limited_s / cells.seconds).clip(0, 1)
-        limited = Portion(
-            float(cells.limited_s.sum()), float(cells.seconds.sum()), float(energy_j), usage.origin
-        )
-        return replace(usage, limit_w=limit_w, limited=limited)
-    boards = BOARD_LIMITS_W.get(usage.gpu.vendor, ())
-    board_w = next((each for each in boards if abs(ceiling_w / each - 1) <= _NEAR_CEILING), None)
-    source: LimitSource = "log" if limit_w else "board" if board_w else "clock"
-    limit_w = limit_w or board_w or _apparent_cap_w(cells, ceiling_w)
-    if limit_w is None:
+def _with_limits(usage: Usage, cells: Cells, working: Mask) -> Usage:
+    def portion(held: Held) -> Portion:
+        origin = usage.origin if held.counted else weakest([usage.origin, "estimated"])
+        return _portion(cells, held.seconds, origin, cells.rail)
+
+    limit = power_limit(cells, usage.gpu, working)
+    thermal = thermal_limit(cells, usage.gpu, working, limit)
+    if thermal is not None:
+        usage = replace(usage, thermal=portion(thermal))
+    if limit is None:
         return usage
-    at_limit = cells.power_w >= AT_LIMIT * np.where(cells.limit_w > 0, cells.limit_w, limit_w)
-    limited = _portion(cells, at_limit, weakest([usage.origin, "estimated"]))
-    return replace(usage, limit_w=limit_w, limit_source=source, limited=limited)
-
-
-def _apparent_cap_w(cells: Cells, ceiling_w: float) -> float | None:
-    """A round number of watts at the ceiling, if the clock is being held down there."""
-    cap_w = CAP_STEP_W * max(1, np.round(ceiling_w / CAP_STEP_W))
-    held_mhz = np.where(cells.power_w >= AT_LIMIT * ceiling_w, cells.clock_mhz, np.nan)
-    low_mhz, high_mhz = (cells.quantile(held_mhz, each) for each in (0.25, 0.75))
-    # A locked clock is low too, but does not move.
-    held = low_mhz < high_mhz < HIGH_CLOCK * cells.quantile(cells.clock_mhz, 1)
-    return float(cap_w) if held and abs(ceiling_w / cap_w - 1) <= _NEAR_CEILING else None
-
-
-def _with_kernels(usage: Usage, track: Track, times: Account) -> Usage:
-    span = Spans(times.busy.start_ns[:1], times.busy.end_ns[-1:])
-    counter = None if track.samples is None else cumulative_j(track.samples, signals.TOTAL)
-    if counter and (counter[0][0] >= span.end_ns[0] or counter[0][-1] <= span.start_ns[0]):
-        counter = None
-    span_j, busy_j, computing_j = (
-        float(rise_between(counter, *spans).sum()) if counter else 0.0
-        for spans in (span, times.busy, times.computing)
+    at_limit = (limit.held.seconds > 0) & np.isfinite(limit.watts)
+    levels_w, level = np.unique(limit.watts[at_limit].round(), return_inverse=True)
+    usual_w = cells.quantile(limit.watts, 0.5)
+    return replace(
+        usage,
+        limit_w=None if np.isnan(usual_w) else usual_w,
+        limit_source=limit.source,
+        limited=portion(limit.held),
+        limited_s_by_w=dict(
+            zip(levels_w.tolist(), np.bincount(level, limit.held.seconds[at_limit]).tolist(), strict=True)
+        ),
     )
+
+
+def _with_kernels(usage: Usage, kernels: pd.DataFrame, samples: pd.DataFrame | None) -> Usage:
+    whole = account(kernels)
+    start_up = start_up_kernels(kernels)
+    times = account(kernels.iloc[start_up:]) if start_up else whole
+    counter = None if samples is None else _meter_of(times.busy, samples, usage.rail)
     # A sensor's window smears power over the edges of kernels.
     origin = weakest([usage.origin, "estimated"]) if counter else usage.origin
 
     def portion(time_s: float, energy_j: float) -> Portion:
-        return Portion(time_s, times.span_s, energy_j if counter else None, origin)
+        return Portion(time_s, times.span_s - times.untraced_s, energy_j if counter else None, origin)
 
-    stalled = portion(
-        times.time_s["idle"], _gaps_j(times.busy.gaps(), counter, usage.floor_w) if counter else 0
-    )
+    gap_w = exposed_j = 0.0
+    if counter:
+        gap_w = _gaps_j(times.busy.gaps(), counter, usage.floor_w) / (times.time_s["idle"] or 1)
+        exposed_j = float(
+            rise_between(counter, *times.computing_or_comm).sum()
+            - rise_between(counter, *times.computing).sum()
+        )
     return replace(
         usage,
-        time_s=times.time_s,
-        traced=portion(times.span_s, span_j),
-        computing_s=times.computing.total_s,
-        exposed=portion(times.exposed_comm_s, busy_j - computing_j),
-        stalled=usage.stalled if usage.stalled and usage.stalled.time_s > stalled.time_s else stalled,
+        kernels=len(kernels),
+        times=TimeSplit(**{each.name: getattr(whole, each.name) for each in fields(TimeSplit)}),
+        gaps=portion(times.stalled_s, gap_w * times.stalled_s),
+        copying=portion(times.copy_s, gap_w * times.copy_s),
+        exposed=portion(times.exposed_comm_s, exposed_j),
     )
+
+
+def _meter_of(busy: Spans, samples: pd.DataFrame, rail: str) -> Series | None:
+    """The samples' energy, if it is known for nearly all of the time that kernels ran."""
+    counter = cumulative_j(samples, rail)
+    if counter is None or known_ns(samples, counter, *busy).sum() < _LEAST_METERED * busy.total_ns:
+        return None
+    return counter
 
 
 def _gaps_j(gaps: Spans, counter: Series, floor_w: float | None) -> float:

@@ -28,6 +28,8 @@ class GpuSummary(msgspec.Struct, frozen=True, kw_only=True):
     pci: str | None = None
     model: str | None = None
     duration_s: float | None = None
+    covered_s: float | None = None
+    """The part of `duration_s` whose energy is known, which leaves out holes in the log."""
     kernels: int = 0
     energy_j: Energies | None = None
     origin: dict[str, Origin] = {}
@@ -37,12 +39,18 @@ class GpuSummary(msgspec.Struct, frozen=True, kw_only=True):
     span_s: float | None = None
     """From the first kernel's start to the last one's end."""
     exposed_comm_s: float | None = None
+    copy_s: float | None = None
+    """The part of `idle` in which memory was copied."""
+    unseen_s: float | None = None
+    """The part of `idle` in which the trace could not see what ran, such as a graph's kernels."""
     mean_power_w: float | None = None
     clock_mhz: float | None = None
     """The median while the GPU is active."""
     power_limit_w: float | None = None
     power_limited_s: float | None = None
     power_limited_origin: Origin | None = None
+    thermal_limited_s: float | None = None
+    thermal_limited_origin: Origin | None = None
     samples: int = 0
     jostling: Jostling | None = None
     recording: str | UnsetType = UNSET

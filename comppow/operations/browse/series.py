@@ -3,19 +3,11 @@
 from collections.abc import Collection
 from functools import lru_cache
 
-from comppow.analysis.envelope import GAUGES, Buckets, Line, buckets_of, line, readings
+from comppow.analysis.envelope import GAUGES, SHARES, Buckets, Line, buckets_of, line, readings
 from comppow.core import signals
 from comppow.store.item import Item
 from comppow.store.recordings import has_part, read_part, read_samples, track_entries
 
-_COLUMNS = (
-    signals.TIME,
-    signals.DEVICE_TIME,
-    signals.LIMITED,
-    *GAUGES,
-    *map(signals.energy, signals.COMPONENTS),
-    *map(signals.power, signals.COMPONENTS),
-)
 _FEWEST_BUCKETS_PER_POINT = 0.3
 
 
@@ -26,11 +18,11 @@ def track_series(
     end_ns: int | None = None,
     *,
     points: int = 1000,
-    only: Collection[str] | None = None,
+    gauges: Collection[str] = GAUGES,
 ) -> dict[str, Line]:
     """One track's signals over a span.
 
-    The signals are `total_w` and the other components, the gauges, and `limited_pct`; or `only` some.
+    The signals are each component's power, the shares of time held back, and the `gauges`.
     """
     entry = track_entries(item)[index]
     if not entry.samples or entry.start_ns is None or entry.end_ns is None:
@@ -43,11 +35,17 @@ def track_series(
         if max(len(each.mean) for each in shown) < _FEWEST_BUCKETS_PER_POINT * points:
             finest = max(shown, key=lambda each: len(each.mean))
             span_ns = int(finest.start_ns[0]), int(finest.end_ns[-1])
-            columns = [name for name in _COLUMNS if not only or name in only or name not in GAUGES]
+            columns = _columns(item, index, gauges)
             buckets = buckets | dict(readings(read_samples(item, index, *span_ns, columns=columns)))
-    return {
-        name: line(each, start, end, points) for name, each in buckets.items() if not only or name in only
-    }
+    wanted = (name for name in buckets if name in gauges or name not in GAUGES)
+    return {name: line(buckets[name], start, end, points) for name in wanted}
+
+
+def _columns(item: Item, index: int, gauges: Collection[str]) -> list[str]:
+    """The samples' columns that a track's envelope was made from."""
+    components = signals.components_in(_overview(item, index))
+    powers = [*map(signals.energy, components), *map(signals.power, components)]
+    return [signals.TIME, signals.DEVICE_TIME, *SHARES.values(), *gauges, *powers]
 
 
 @lru_cache(maxsize=32)
@@ -55,4 +53,4 @@ def _overview(item: Item, index: int) -> dict[str, Buckets]:
     """A track's envelope, or all the readings of a short one. Items never change, so this can be kept."""
     if has_part(item, "envelope", index):
         return buckets_of(read_part(item, "envelope", index))
-    return dict(readings(read_part(item, "samples", index, columns=_COLUMNS)))
+    return dict(readings(read_part(item, "samples", index)))

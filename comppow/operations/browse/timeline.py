@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from comppow.analysis.envelope import LIMITED_PCT, Line, drawable
-from comppow.analysis.spans import union
+from comppow.analysis.envelope import Line, drawable
 from comppow.core import signals
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
+from comppow.core.spans import union
 from comppow.operations.browse.series import track_series
 from comppow.store.item import Item
 from comppow.store.recordings import read_part, read_recording, track_entries
 from comppow.store.spool.folders import Spool
 from comppow.store.spool.reader import read_spool
 
-SIGNALS = (*map(signals.power, signals.COMPONENTS), signals.CLOCK, signals.POWER_LIMIT, LIMITED_PCT)
+GAUGES = (signals.CLOCK, signals.POWER_LIMIT)
 LIVE_ROWS = 20_000
 
 
@@ -37,6 +37,8 @@ class Lanes:
 
 @dataclass(frozen=True)
 class Window:
+    """All that a timeline draws."""
+
     zero_ns: int
     """When the recording began."""
     start_ns: int
@@ -53,12 +55,13 @@ class Span(NamedTuple):
 
 
 def stored_window(item: Item, tracks: Sequence[int], span: Span, *, points: int, most_kernels: int) -> Window:
+    """Some tracks of a recording or a job, with about `points` to a line."""
     entries = track_entries(item)
     zero_ns = min((entry.start_ns for entry in entries if entry.start_ns is not None), default=0)
     start_ns, end_ns = _bounds(span, zero_ns, max((entry.end_ns or zero_ns for entry in entries), default=0))
 
     def lanes_of(index: int) -> Lanes:
-        series = track_series(item, index, start_ns, end_ns, points=points, only=SIGNALS)
+        series = track_series(item, index, start_ns, end_ns, points=points, gauges=GAUGES)
         if not entries[index].kernels:
             return Lanes(entries[index].gpu, series)
         kernels, busy = _kernels(item, index).within(start_ns, end_ns, points, most_kernels // len(tracks))
@@ -79,6 +82,7 @@ def with_iterations(window: Window, item: Item, track: int) -> Window:
 
 
 def live_window(spool: Spool, tracks: Sequence[int], span: Span, *, points: int) -> Window:
+    """Some tracks of a recording that is still running."""
     zero_ns = spool.created_ns
     since_ns = None if span.start_s is None else zero_ns + round(span.start_s * 1e9)
     recording = read_spool(spool.path, since_ns, LIVE_ROWS)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from comppow.core.results.recording import Energies, GpuSummary
+from comppow.present.recording import TIME_TITLES, time_parts
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, axis, literal
 from comppow.web.figures.timeline import gpu_label
@@ -12,8 +13,8 @@ Gpus = Sequence[GpuSummary]
 
 def time_figure(gpus: Gpus) -> Figure:
     """Each GPU's traced time, by what ran."""
-    values = {name: [(gpu.time_s or {}).get(name) for gpu in gpus] for name in style.CLASS_NAMES}
-    return _bars(gpus, values, style.CLASS_NAMES, style.CLASS_COLOURS, "Time (s)")
+    colours = style.CLASS_COLOURS | {"copy": style.SERIES[2], "unseen": style.SERIES[4]}
+    return _bars(gpus, time_parts(gpus), TIME_TITLES, colours, "Time (s)")
 
 
 def energy_figure(gpus: Gpus) -> Figure:
@@ -21,12 +22,17 @@ def energy_figure(gpus: Gpus) -> Figure:
     stacks = [_stack(gpu.energy_j or {}) for gpu in gpus]
     parts = dict.fromkeys(part for stack in stacks for part in stack)
     values = {part: [stack.get(part) for stack in stacks] for part in parts}
-    return _bars(gpus, values, style.NAMES, style.COLOURS, "Energy (J)")
+    names = {part: style.name_of(part) for part in parts}
+    colours = {part: style.colour_of(part) for part in parts}
+    # A device's own rails may overlap, so they stand side by side.
+    mode = "stack" if parts.keys() <= style.NAMES.keys() else "group"
+    return _bars(gpus, values, names, colours, "Energy (J)", mode)
 
 
 def _stack(energy_j: Energies) -> Energies:
     known = [part for part, joules in energy_j.items() if joules is not None]
-    return {part: energy_j[part] for part in style.stack_of(known)}
+    stack = style.stack_of([part for part in known if part in style.NAMES])
+    return {part: energy_j[part] for part in known if part in stack or part not in style.NAMES}
 
 
 def _bars(
@@ -35,6 +41,7 @@ def _bars(
     names: Mapping[str, str],
     colours: Mapping[str, str],
     title: str,
+    mode: str = "stack",
 ) -> Figure:
     traces = [
         {
@@ -49,6 +56,7 @@ def _bars(
     ]
     ticks = {"tickvals": list(range(len(gpus))), "ticktext": [literal(gpu_label(gpu), 26) for gpu in gpus]}
     yaxis = axis("", autorange="reversed", showgrid=False, zeroline=False, **ticks)
+    bars = len(gpus) * (len(values) if mode == "group" else 1)
     return style.figure(
-        traces, height=110 + 26 * len(gpus), barmode="stack", showlegend=True, xaxis=axis(title), yaxis=yaxis
+        traces, height=110 + 26 * bars, barmode=mode, showlegend=True, xaxis=axis(title), yaxis=yaxis
     )

@@ -6,7 +6,7 @@ Times are seconds from the recording's start: epoch nanoseconds overflow JavaScr
 import numpy as np
 import pandas as pd
 
-from comppow.analysis.envelope import LIMITED_PCT, Line
+from comppow.analysis.envelope import LIMITED_PCT, THERMAL_PCT, Line
 from comppow.core import signals
 from comppow.core.gpu import Gpu
 from comppow.core.results.recording import GpuSummary
@@ -17,6 +17,7 @@ from comppow.web.figures.style import CLASS_COLOURS, COLOURS, NAMES, Figure, Tra
 
 LANE_PX = 17
 MAX_MARKS = 500
+HELD_LANES = {LIMITED_PCT: "Throttled", THERMAL_PCT: "Too hot"}
 KERNEL_LANES = {"gemm": "GEMM", "comm": "Comm", "other": "Other"}
 
 _EXTREMES = {
@@ -53,13 +54,33 @@ def gpu_label(gpu: Gpu | GpuSummary) -> str:
 
 
 def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -> None:
-    parts = style.stack_of(signals.components_in(lanes.series))
-    if not parts:
+    components = signals.components_in(lanes.series)
+    if not components:
         return
-    whole = lanes.series.get(signals.power(signals.TOTAL), lanes.series[signals.power(parts[0])])
-    time_s, mean_w = _seconds(window, whole), whole.mean
     height_px = 230 if len(window.lanes) <= 2 else 100
     band = panels.scale(f"GPU {literal(lanes.gpu.id, 10)}<br>power (W)", height_px, highest_w)
+    parts = style.stack_of([part for part in components if part in NAMES])
+    if parts:
+        _add_stack(panels, window, lanes, band, parts)
+    # A device's own rails may overlap, so they are lines.
+    for rail in (part for part in components if part not in NAMES):
+        rows = lanes.series[signals.power(rail)]
+        look = {
+            "name": style.name_of(rail),
+            "line": {"color": style.colour_of(rail), "width": 1.5},
+            "hovertemplate": "%{x} s<br>%{customdata[0]:.3~f} W",
+        }
+        panels.line(f"rail {rail}", look, _seconds(window, rows), band.at(rows.mean), rows.mean)
+    limit = lanes.series.get(signals.POWER_LIMIT)
+    if limit is not None:
+        panels.line("limit", _LIMIT, *corners(_seconds(window, limit), band.at(limit.mean)))
+    elif lanes.gpu.power_limit_w:
+        panels.line("limit", _LIMIT, np.array(_span_s(window)), band.at(np.full(2, lanes.gpu.power_limit_w)))
+
+
+def _add_stack(panels: Panels, window: Window, lanes: Lanes, band: Band, parts: list[str]) -> None:
+    whole = lanes.series.get(signals.power(signals.TOTAL), lanes.series[signals.power(parts[0])])
+    time_s, mean_w = _seconds(window, whole), whole.mean
     stacked_w = [_at(time_s, window, lanes.series[signals.power(part)]) for part in parts]
     edges_px = band.at(np.cumsum([np.zeros(len(time_s)), *stacked_w], axis=0))
     for part, low_px, high_px in zip(parts, edges_px, edges_px[1:], strict=False):
@@ -74,10 +95,6 @@ def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -
     look = {"name": "Total", "showlegend": False, "line": {"color": style.INK, "width": 1}}
     look["hovertemplate"] = f"%{{x}} s{hover}<extra></extra>"
     panels.line(hover, look, time_s, band.at(mean_w), *named.values())
-    if (limit := lanes.series.get(signals.POWER_LIMIT)) is not None:
-        panels.line("limit", _LIMIT, *corners(_seconds(window, limit), band.at(limit.mean)))
-    elif lanes.gpu.power_limit_w:
-        panels.line("limit", _LIMIT, np.array(_span_s(window)), band.at(np.full(2, lanes.gpu.power_limit_w)))
 
 
 def _highest_w(window: Window) -> float:
@@ -109,8 +126,8 @@ def _add_clocks(panels: Panels, window: Window) -> None:
 
 def _add_lanes(panels: Panels, window: Window, lanes: Lanes) -> None:
     """A lane's height shows the share of time, where there is too much to draw one by one."""
-    limited = lanes.series.get(LIMITED_PCT)
-    names = {} if limited is None else {"limited": "Throttled"}
+    held = {name: lanes.series[name] for name in HELD_LANES if name in lanes.series}
+    names = {name: HELD_LANES[name] for name in held}
     names |= {} if lanes.kernels is None and lanes.busy is None else KERNEL_LANES
     if not names:
         return
@@ -123,8 +140,8 @@ def _add_lanes(panels: Panels, window: Window, lanes: Lanes) -> None:
             strict=True,
         )
     )
-    if limited is not None:
-        _add_share(panels, bands["limited"], style.LIMIT, _seconds(window, limited), limited.mean / 100)
+    for name, share_pct in held.items():
+        _add_share(panels, bands[name], style.LIMIT, _seconds(window, share_pct), share_pct.mean / 100)
     for name, share in (lanes.busy or {}).items():
         edges_s = np.repeat(np.linspace(*_span_s(window), len(share) + 1), 2)[1:-1]
         _add_share(panels, bands[name], CLASS_COLOURS[name], edges_s, np.repeat(share, 2))
