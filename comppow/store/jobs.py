@@ -33,6 +33,9 @@ if TYPE_CHECKING:
 
 PREFIX = "job:"
 
+_OF_THE_COMMAND = ("rate_hz", "exit_status", "trace", "tuning", "stage_clocks", "promised")
+"""A job has these from its newest recording, which in a run on several nodes is the leader's."""
+
 _Place = tuple[str | None, str]
 _Summaries = dict[Item, RecordingSummary]
 
@@ -167,7 +170,10 @@ def _merged(summaries: _Summaries, parts: Sequence[Part]) -> dict[str, object]:
         durations_s[_place(gpu)] = durations_s.get(_place(gpu), 0) + (gpu.duration_s or 0)
     # Ranks run the same kernels, so the recording that traced the most stands for all.
     traced = max(counting.values(), key=lambda summary: sum(gpu.kernels for gpu in summary.gpus))
+    newest = next(iter(summaries.values()))
+    command_fields = {key: getattr(newest, key) for key in _OF_THE_COMMAND}
     return {
+        **{key: value for key, value in command_fields.items() if value is not msgspec.UNSET},
         "members": [member_entry(member) for member in summaries],
         "gpus": gpus,
         "duration_s": max(durations_s.values(), default=0) or None,
@@ -214,16 +220,19 @@ def _slowest(summaries: _Summaries, gpus: Sequence[GpuSummary]) -> SlowestGpu | 
 def _marks(summaries: _Summaries) -> list[MarkSummary]:
     """Nodes mark the same steps side by side, while runs on the same GPUs follow one another."""
     by_name: dict[str, list[MarkSummary]] = {}
-    counts: dict[str, Counter[object]] = {}
+    counts: dict[str, Counter[tuple[str | None, object]]] = {}
     for member, summary in summaries.items():
         for mark in summary.marks:
             by_name.setdefault(mark.name, []).append(mark)
             counts.setdefault(mark.name, Counter())[member.meta.host, member.meta.devices] += mark.count
+    hosts = {member.meta.host for member in summaries}
     merged = []
     for name, marks in by_name.items():
         count = max(counts[name].values())
         known = [mark.energy_j for mark in marks if mark.energy_j is not None]
-        energy_j = sum(known) if len(known) == len(marks) else None
+        # Some nodes' energy would pass for the whole job's.
+        whole = len(known) == len(marks) and {host for host, _ in counts[name]} == hosts
+        energy_j = sum(known) if whole else None
         merged.append(
             MarkSummary(
                 name=name,

@@ -157,7 +157,7 @@ def test_time_at_a_cap_that_the_log_does_not_state(reference, cli):
 
 def hot_node(**more):
     """Four GPUs at 86 C. GPU 0 mostly crawls, but has the highest clock while its power is high."""
-    clocks_mhz = ([1400, 300, 300, 300], [1000, 900, 900, 900], *[[1300, 1100, 1100, 1100]] * 2)
+    clocks_mhz = ([1400, 300, 300, 300], [1000, 850, 850, 850], *[[1300, 1100, 1100, 1100]] * 2)
     logs = (
         samples(total_w=[240, 105, 105, 105] * 20, clock_mhz=each * 20, compute_activity_pct=100, **more)
         for each in clocks_mhz

@@ -1,19 +1,20 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from comppow.core.recording import Recording
 from comppow.operations.browse.timeline import Span, stored_window
 from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
-from tests.rigs.recordings import kernels, samples, track
+from tests.rigs.recordings import at, kernels, samples, track
 
 
 def save_job(store, group, watts_by_host):
     for host, watts in watts_by_host.items():
-        steps = kernels(*(("gemm", at, at + 1) for at in range(100)))
+        steps = kernels(*(("gemm", second, second + 1) for second in range(100)))
         gpus = [
-            track(at, host=host, power_limit_w=700, samples=samples(total_w=[watts] * 101), kernels=steps)
-            for at in range(2)
+            track(index, host=host, power_limit_w=700, samples=samples(total_w=[watts] * 101), kernels=steps)
+            for index in range(2)
         ]
         save_recording(store, Recording(tracks=gpus), Meta(kind="recording", group=group, host=host))
 
@@ -31,6 +32,18 @@ def test_a_finding_on_several_nodes_is_said_once_and_is_a_share_of_the_job(cli):
         ("n1", pytest.approx(100 * 690 / 1500)),
     ]
     assert cli("show", "job:4").out.count("power-limit") == 1
+
+
+def test_a_mark_has_energy_only_where_every_node_made_it(store, cli):
+    for host, names in (("n1", ["save", "step"]), ("n2", ["step"])):
+        marks = pd.DataFrame({"name": names, "start_ns": at(1), "end_ns": at(3)})
+        recording = Recording(tracks=[track(host=host, samples=samples(total_w=[100] * 5))], marks=marks)
+        save_recording(
+            store, recording, Meta(kind="recording", group="6", host=host), {"exit_status": len(names)}
+        )
+    document = cli("show", "job:6", "--json").json
+    assert {each["name"]: each["energy_j"] for each in document["marks"]} == {"step": 400, "save": None}
+    assert document["exit_status"] == 1
 
 
 def test_the_timeline_has_every_nodes_gpus(store):
