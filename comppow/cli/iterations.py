@@ -17,5 +17,5 @@ def command(item: ItemId = "latest", store: StorePath = None, as_json: AsJson = 
 
     source = recovered(Store(store))
     with progress_bar() as progress:
-        document = recording_iterations(source, item, progress)
-    emit(document, as_json)
+        result = recording_iterations(source, item, progress)
+    emit(result, as_json)

@@ -8,8 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from comppow.cli.options import AsJson, DeviceSpec, JobCommand, Name, StorePath
-from comppow.cli.output import emit, note, progress_bar, say
+from comppow.cli.output import emit, progress_bar, warn
 from comppow.cli.recovery import recovered
+from comppow.cli.steering import print_outcome
 from comppow.core.progress import Progress
 from comppow.core.units import parse_hz, parse_seconds
 from comppow.operations.record.job import Outcome, record_job
@@ -57,7 +58,9 @@ def command(
             progress=_late_bar(stack),
         )
     try:
-        _print(outcome, as_json, after_job=bool(job))
+        if job and (as_json or outcome.item):
+            print(flush=True)  # The job may have left its last line open.
+        print_outcome(outcome, as_json)
         sys.stdout.flush()
         if not outcome.warnings:
             recovered(target)  # Last, so that the job never waits for it.
@@ -66,19 +69,6 @@ def command(
         for stream in (sys.stdout, sys.stderr):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(outcome.status)
-
-
-def _print(outcome: Outcome, as_json: bool, *, after_job: bool) -> None:
-    if after_job and (as_json or outcome.item):
-        print(flush=True)  # The job may have left its last line open.
-    document = outcome.document()
-    if as_json or outcome.item:
-        emit(document, as_json)
-    else:
-        for warning in outcome.warnings:
-            note(f"Warning: {warning}")
-    if (trace := document.get("trace")) and not as_json:
-        say(f"\n{trace['summary']}")
 
 
 def _late_bar(stack: ExitStack) -> Progress:

@@ -1,4 +1,4 @@
-"""The end of a command that changed a job's clocks."""
+"""The end of a command that recorded a job."""
 
 from __future__ import annotations
 
@@ -6,24 +6,23 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from comppow.cli.output import emit, heading, note
-from comppow.cli.views.steering import render_result
+from comppow.cli.output import emit, warn
 
 if TYPE_CHECKING:
     from comppow.operations.record.job import Outcome
 
 
+def print_outcome(outcome: Outcome, as_json: bool) -> None:
+    """Print a recording. Where none was stored, words have only its warnings to give."""
+    if as_json or outcome.item:
+        emit(outcome.result(), as_json)
+    else:
+        warn(outcome.warnings)
+
+
 def finish(outcome: Outcome, as_json: bool) -> NoReturn:
-    """Print the recording as JSON, or what its clocks did, and exit with the job's status."""
-    document = outcome.document()
+    """Print the recording, and exit with the job's status."""
     with suppress(OSError):
         print(flush=True)  # The job may have left its last line open.
-        if as_json:
-            emit(document, as_json)
-        else:
-            for warning in document["warnings"]:
-                note(f"Warning: {warning}")
-            if outcome.item:
-                heading(document)
-                render_result(document)
+        print_outcome(outcome, as_json)
     sys.exit(outcome.status)

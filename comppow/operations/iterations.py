@@ -1,7 +1,5 @@
 """`comppow iterations`: a recording's iterations, the energy of each, and the affinity that they show."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -11,6 +9,7 @@ from comppow.analysis.iterations.recorded import LEAST_UPDATES, Loop, aliasing, 
 from comppow.core import signals
 from comppow.core.progress import Progress, quiet
 from comppow.core.recording import Track
+from comppow.core.results.iterations import GpuIterations, LearnedAffinity, RecordingIterations
 from comppow.core.units import NS_PER_S
 from comppow.models.job import Floats
 from comppow.store.recordings import read_recording
@@ -18,9 +17,11 @@ from comppow.store.store import Store
 
 SETTLED_SHARE = 0.02
 """An affinity is learned once no component's share moves further than this."""
+_MOST_WARNINGS = 8
 
 
-def recording_iterations(store: Store, reference: str, progress: Progress = quiet) -> dict[str, Any]:
+def recording_iterations(store: Store, reference: str, progress: Progress = quiet) -> RecordingIterations:
+    """Find each GPU's iterations, and warn where its sensor is too slow for them."""
     item = store.get(reference, "recording")
     recording = read_recording(item)
     gpus, warnings = [], []
@@ -29,40 +30,35 @@ def recording_iterations(store: Store, reference: str, progress: Progress = quie
         loop = find_loop(track, recording.marks)
         update_s = None if track.samples is None else update_period_s(track.samples)
         gpus.append(_describe(track, loop, update_s))
-        if (
-            loop
-            and update_s
-            and track.samples is not None
-            and (warning := aliasing(track.samples, loop, update_s))
-        ):
-            warnings.append(warning)
-    return {
-        "kind": "iterations",
-        "recording_id": item.id,
-        "origin": item.meta.origin,
-        "gpus": gpus,
-        "warnings": list(dict.fromkeys(warnings))[:8],
-    }
+        if loop and update_s and track.samples is not None:
+            warnings.append(aliasing(track.samples, loop, update_s))
+    return RecordingIterations(
+        recording_id=item.id,
+        origin=item.meta.origin,
+        gpus=gpus,
+        warnings=tuple(dict.fromkeys(filter(None, warnings)))[:_MOST_WARNINGS],
+    )
 
 
-def _describe(track: Track, loop: Loop | None, update_s: float | None) -> dict[str, Any]:
-    own = {"gpu": track.gpu.id, "host": track.gpu.host, "update_period_s": update_s}
+def _describe(track: Track, loop: Loop | None, update_s: float | None) -> GpuIterations:
     if loop is None:
-        nothing = dict.fromkeys(["source", "period_s", "start_ns", "mean_energy_j", "energy_j", "affinity"])
-        return own | nothing | {"iterations": 0, "starts_s": [], "time_s": []}
+        return GpuIterations(gpu=track.gpu.id, host=track.gpu.host, update_period_s=update_s)
     energies = {} if track.samples is None else _energies_j(track.samples, loop)
     resolved = signals.TOTAL in energies and loop.period_s >= LEAST_UPDATES * (update_s or 0)
-    return own | {
-        "source": loop.source,
-        "period_s": loop.period_s,
-        "iterations": len(loop.start_ns),
-        "start_ns": loop.start_ns[0],
-        "starts_s": (loop.start_ns - loop.start_ns[0]) / NS_PER_S,
-        "time_s": (loop.end_ns - loop.start_ns) / NS_PER_S,
-        "mean_energy_j": {part: np.nanmean(each) for part, each in energies.items()} or None,
-        "energy_j": energies[signals.TOTAL] if resolved else None,
-        "affinity": _learned_affinity(energies),
-    }
+    return GpuIterations(
+        gpu=track.gpu.id,
+        host=track.gpu.host,
+        update_period_s=update_s,
+        source=loop.source,
+        period_s=loop.period_s,
+        iterations=len(loop.start_ns),
+        start_ns=int(loop.start_ns[0]),
+        starts_s=((loop.start_ns - loop.start_ns[0]) / NS_PER_S).tolist(),
+        time_s=((loop.end_ns - loop.start_ns) / NS_PER_S).tolist(),
+        mean_energy_j={part: float(np.nanmean(each)) for part, each in energies.items()} or None,
+        energy_j=energies[signals.TOTAL].tolist() if resolved else None,
+        affinity=_learned_affinity(energies),
+    )
 
 
 def _energies_j(samples: pd.DataFrame, loop: Loop) -> dict[str, Floats]:
@@ -76,7 +72,7 @@ def _energies_j(samples: pd.DataFrame, loop: Loop) -> dict[str, Floats]:
     return energies
 
 
-def _learned_affinity(energies: dict[str, Floats]) -> dict[str, Any] | None:
+def _learned_affinity(energies: dict[str, Floats]) -> LearnedAffinity | None:
     """The affinity of all iterations, and after how many a running estimate had come to stay near it."""
     dies = {part: np.nancumsum(energies[part]) for part in signals.DIES if part in energies}
     affinity = profiled({part: float(running[-1]) for part, running in dies.items()})
@@ -87,4 +83,6 @@ def _learned_affinity(energies: dict[str, Floats]) -> dict[str, Any] | None:
     astray = np.abs(shares - shares[:, -1:]).max(axis=0) > SETTLED_SHARE
     astray |= shares.argmax(axis=0) != shares[:, -1].argmax()
     learned_after = int(np.flatnonzero(astray).max(initial=-1)) + 2
-    return {"component": affinity.component, "shares": affinity.shares, "learned_after": learned_after}
+    return LearnedAffinity(
+        component=affinity.component, shares=dict(affinity.shares), learned_after=learned_after
+    )

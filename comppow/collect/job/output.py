@@ -9,6 +9,7 @@ import numpy as np
 from comppow.analysis.energy import Series
 from comppow.analysis.pace import between, running_total
 from comppow.collect.job.tally import Tally
+from comppow.core.units import NS_PER_S
 from comppow.formats import vllm
 from comppow.formats.job_output import STEPS, TOKENS, Place, read_line, read_place
 
@@ -91,8 +92,9 @@ class JobOutput:
         place = None if self.declared else read_place(line)
         if place and self._wanted_form in (None, place.form):
             self._loop(place).add(time_ns, place)
-        if vllm.MAIN_RUN in line:
-            self.main_run_ns = time_ns
+        delay_s = vllm.main_run_delay_s(line)
+        if delay_s is not None:
+            self.main_run_ns = time_ns + round(delay_s * NS_PER_S)
         elif figures := vllm.read_line(line):
             self.summary = vllm.with_duration(self.summary | figures)
             self.summary_ns = self.summary_ns or time_ns

@@ -5,23 +5,31 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+
+import msgspec
 
 from comppow.collect.job.environment import trace_environment
 from comppow.collect.job.launch import check_command, run_job, start_job
 from comppow.collect.job.signal_relay import relay_signals
-from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError
+from comppow.collect.nodes.launchers import check_reach, wraps_allocation
+from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError, check_rate
 from comppow.collect.sampler.ranks import default_group, sharing_key
-from comppow.core.errors import InputError
+from comppow.core.errors import ComppowError, InputError
+from comppow.core.host import host_name
 from comppow.core.progress import Progress, quiet
-from comppow.devices.factory import open_node
+from comppow.core.results.recording import RecordingSummary
+from comppow.core.results.unstored import UnstoredRecording
+from comppow.devices.factory import Node, open_node
 from comppow.operations.record.recorder import Run, recording
 from comppow.store.item import Item, Meta
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a recorded command ended."""
+
     status: int
     """The command's exit status."""
     id: str | None
@@ -29,17 +37,13 @@ class Outcome:
     """None where other ranks go on recording, or where `warnings` says why."""
     warnings: tuple[str, ...]
 
-    def document(self) -> dict[str, Any]:
+    def result(self) -> RecordingSummary | UnstoredRecording:
+        """The stored recording, or what can be said without one."""
         if self.item:
-            return self.item.document()
-        return {
-            "id": self.id,
-            "kind": "recording",
-            "warnings": list(self.warnings),
-            "gpus": [],
-            "exit_status": self.status,
-            "running": not self.warnings,
-        }
+            return get_result(self.item, RecordingSummary)
+        return UnstoredRecording(
+            id=self.id, warnings=self.warnings, exit_status=self.status, running=not self.warnings
+        )
 
 
 def record_job(
@@ -58,15 +62,13 @@ def record_job(
     """Record until `command` ends or `duration_s` has passed. A command that lasts longer runs on."""
     trace = trace or trace_after_s is not None
     _check(command, duration_s, trace)
+    check_rate(rate_hz)
     node = open_node(device)
     group = group or default_group()
     meta = Meta(kind="recording", name=name, group=group, command=tuple(command))
     with ExitStack() as stack:
         try:
-            key = sharing_key(node, group)
-            run = stack.enter_context(
-                recording(store, node, meta, rate_hz=rate_hz, key=key, progress=progress)
-            )
+            run = _begin(stack, store, node, meta, device, rate_hz, progress)
         except SamplerError as error:
             if not command:
                 raise
@@ -82,6 +84,36 @@ def record_job(
             status = 0
             _watch(run, duration_s or 0, progress)
     return Outcome(status, run.id, run.item, tuple(run.warnings))
+
+
+def _begin(
+    stack: ExitStack,
+    store: Store,
+    node: Node,
+    meta: Meta,
+    device: str | None,
+    rate_hz: float,
+    progress: Progress,
+) -> Run:
+    """Record every node of the job. If some are out of reach, record this one and say so: the job must run."""
+    try:
+        if node.origin != "simulated":
+            check_reach(meta.command)
+            if wraps_allocation(meta.command):
+                # Imported here since it brings in pandas, which a job on one node should not wait for.
+                from comppow.operations.record.nodes import allocation, job_recording
+
+                nodes = stack.enter_context(allocation(store, node, meta.command, device))
+                return stack.enter_context(
+                    job_recording(store, nodes, meta, rate_hz=rate_hz, progress=progress)
+                )
+    except SamplerError:
+        raise
+    except ComppowError as error:
+        warning = f"{error} This recording is of {host_name()} alone."
+        meta = msgspec.structs.replace(meta, partial=True, warnings=(warning,))
+    key = sharing_key(node, meta.group)
+    return stack.enter_context(recording(store, node, meta, rate_hz=rate_hz, key=key, progress=progress))
 
 
 def _check(command: Sequence[str], duration_s: float | None, trace: bool) -> None:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from comppow.collect.job.environment import marks_environment
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError, SamplerLink, check_rate
+from comppow.collect.sampler.ranks import default_group
 from comppow.core.errors import StoreError
+from comppow.core.host import host_name
 from comppow.core.progress import Progress, quiet
 from comppow.devices.factory import Node
 from comppow.operations.record.spools import cause_of, save_spool
@@ -43,7 +47,7 @@ class Run:
         self.id = link.spool.id
         self.path = link.spool.path
         self.meta = link.spool.meta
-        self.details: dict[str, Any] = {}
+        self.details: dict[str, object] = {}
         self.own_marks: pd.DataFrame | None = None
         self.warnings: list[str] = []
         self.marks = MarkReader(self.path / MARKS)
@@ -99,7 +103,8 @@ class Run:
     def _save(self, store: Store, spool: Spool, progress: Progress) -> Item:
         failure = self._link.failure
         warnings = [*self.meta.warnings, *self.warnings, *([f"{failure} It ends early."] if failure else [])]
-        meta = msgspec.structs.replace(self.meta, partial=bool(failure), warnings=tuple(warnings))
+        partial = self.meta.partial or bool(failure)
+        meta = msgspec.structs.replace(self.meta, partial=partial, warnings=tuple(warnings))
         return save_spool(store, spool, meta, self.details, marks=self.own_marks, progress=progress)
 
 
@@ -120,13 +125,31 @@ def recording(
     check_rate(rate_hz)
     if node.origin == "simulated":
         meta = msgspec.structs.replace(meta, origin=node.origin, warnings=(*meta.warnings, _SIMULATED))
-    shared = key and repr((key, meta.name, os.path.realpath(store.path)))
+    shared = key and repr((key, meta.name, os.path.realpath(store.path), host_name()))
+    meta = msgspec.structs.replace(
+        meta,
+        name=meta.name or _named_after(meta.command),
+        group=meta.group or default_group(),
+    )
     with closing(SamplerLink(node, lambda: _create_spool(store, meta, rate_hz), shared)) as link:
         run = Run(store, node, link)
         try:
+            if node.origin != "simulated":
+                from comppow.operations.record.caps import (
+                    caps_in_force,  # The sampler does not wait for this.
+                )
+
+                run.meta = msgspec.structs.replace(run.meta, setting=caps_in_force(node.gpus, meta.setting))
             yield run
         finally:
             run.finish(progress)
+
+
+def _named_after(command: Sequence[str]) -> str | None:
+    """The command's script, else its last `-m` module, else its program."""
+    scripts = [word for word in command if word.endswith((".py", ".sh")) and not re.search(r"[\s=]", word)]
+    modules = [word for flag, word in pairwise(command) if flag == "-m"]
+    return next(map(os.path.basename, (*scripts, *reversed(modules), *command)), None)
 
 
 def _create_spool(store: Store, meta: Meta, rate_hz: float) -> tuple[Spool, int]:

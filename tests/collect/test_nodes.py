@@ -1,0 +1,138 @@
+"""A leader and its followers, in virtual time."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from comppow.analysis.pace import Load
+from comppow.collect.nodes.launchers import check_reach, started_on_each_node, wraps_allocation
+from comppow.core.errors import ControlError, InputError
+from comppow.core.setting import Setting
+from tests import needs
+from tests.rigs.virtual_nodes import VirtualCluster
+
+START_NS = 1_700_000_000 * 10**9
+CAP = Setting(clock_mhz=1500)
+
+
+class Ramp:
+    """A clock, and a GPU whose power rises by 1 W a second."""
+
+    time_ns = START_NS
+
+    def now_ns(self):
+        return self.time_ns
+
+    def sleep(self, duration_s):
+        self.time_ns += round(duration_s * 1e9)
+
+    def loads(self, spans):
+        return [Load(power_w={"total": (sum(spans[0]) / 2 - START_NS) / 1e9})]
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    ramp = Ramp()
+    return VirtualCluster(tmp_path, 4, ramp, ramp)
+
+
+def caps_mhz(cluster):
+    own = cluster.nodes.share.node.devices[0].open_control().get("clock_mhz")
+    return [own, *(node.cap_mhz() for node in cluster.others)]
+
+
+def test_a_setting_is_held_on_every_node_until_it_is_released(cluster):
+    free = caps_mhz(cluster)
+    changes = cluster.nodes.change(CAP)
+    assert caps_mhz(cluster) == [1500] * 4
+    assert sorted(change.gpu for change in changes[1:]) == ["n2:0", "n3:0", "n4:0"]
+    cluster.nodes.release()
+    assert caps_mhz(cluster) == free
+
+
+def test_every_node_is_read_over_the_same_span_though_their_clocks_differ_by_minutes(cluster):
+    cluster.sleep(10)
+    loads = cluster.nodes.loads([(START_NS + 4 * 10**9, START_NS + 6 * 10**9)])
+    assert [load.power_w["total"] for load in loads] == pytest.approx([5] * 4, abs=0.06)
+
+
+def test_one_nodes_refusal_puts_all_back_and_names_it(cluster, monkeypatch):
+    def refuse_low_caps(cap, value):
+        if value < 1400:
+            raise ControlError("The driver refused.")
+        accept(cap, value)
+
+    device = cluster.others[1].share.node.devices[0]
+    control = device.open_control()
+    accept = control.set
+    monkeypatch.setattr(control, "set", refuse_low_caps)
+    monkeypatch.setattr(device, "open_control", lambda: control)
+    cluster.nodes.change(CAP)
+    with pytest.raises(ControlError, match=r"^On n3: The driver refused"):
+        cluster.nodes.change(Setting(clock_mhz=1000))
+    assert caps_mhz(cluster) == [1500] * 4
+
+
+def test_a_node_that_stops_answering_has_the_others_restored_within_30_s_and_ends_all_readings(cluster):
+    free = caps_mhz(cluster)[0]
+    cluster.nodes.change(CAP)
+    cluster.others[0].frozen = True
+    cluster.sleep(20)
+    assert caps_mhz(cluster) == [free, 1500, free, free]
+    for attempt in (lambda: cluster.nodes.loads([(START_NS, START_NS + 1)]), lambda: cluster.nodes.change(CAP)):
+        with pytest.raises(ControlError, match="On n2: comppow stopped answering"):
+            attempt()
+
+
+def test_followers_give_up_a_silent_leader_but_not_one_that_was_suspended_with_them(cluster):
+    member = cluster.others[0].member
+    cluster.clock.sleep(3600)
+    member.poll()
+    assert not member.over
+    for _ in range(20):
+        cluster.clock.sleep(1)
+        member.poll()
+    assert member.over
+
+
+def test_another_users_file_gives_no_orders(cluster):
+    needs.root()
+    forged = cluster.channel.path.with_name(f"{cluster.channel.id}0")
+    forged.touch()
+    os.chown(forged, 1, 1)
+    assert [peer.id for peer in cluster.others[0].channel.look_around(0)] == [cluster.channel.id]
+
+
+BATCH = {"SLURM_JOB_ID": "4", "SLURM_JOB_NUM_NODES": "2", "SLURMD_NODENAME": "n1", "SLURM_PROCID": "0"}
+STEP = BATCH | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "1"}
+
+
+@pytest.mark.parametrize(
+    ("env", "command", "place", "wraps"),
+    [
+        ({}, "torchrun --nproc-per-node 8 train.py", None, False),
+        ({}, "torchrun --nnodes=4 --node_rank 3 train.py", (4, 3), False),
+        ({}, "python -m torch.distributed.run --nnodes 4:4 --rdzv-id 7 train.py", (4, None), False),
+        ({}, "accelerate launch --num_machines 2 --machine_rank 0 train.py", (2, 0), False),
+        ({"PET_NNODES": "3", "PET_NODE_RANK": "2"}, "torchrun train.py", (3, 2), False),
+        ({"OMPI_COMM_WORLD_RANK": "5", "OMPI_COMM_WORLD_SIZE": "16"}, "python train.py", (16, 5), False),
+        (BATCH, "srun torchrun --nnodes 2 train.py", None, True),
+        (BATCH | {"RANK": "0", "WORLD_SIZE": "16"}, "bash launch.sh", None, True),
+        (STEP, "torchrun --nnodes 2 --rdzv-id 4 train.py", (2, 1), False),
+        (STEP | {"SLURM_STEP_NUM_TASKS": "1"}, "python train.py", None, False),
+        (STEP | {"SLURM_PTY_PORT": "1"}, "bash launch.sh", None, True),
+    ],
+)
+def test_a_process_knows_its_place_from_its_launcher(monkeypatch, env, command, place, wraps):
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    launch = started_on_each_node(command.split())
+    assert (launch and (launch.size, launch.rank), wraps_allocation(command.split())) == (place, wraps)
+
+
+@pytest.mark.parametrize("command", ["srun -N2 python train.py", "mpirun -H a,b python train.py"])
+def test_a_launcher_that_leaves_for_other_hosts_is_refused(command):
+    check_reach(["mpirun", "-np", "8", "python", "train.py", "-f", "config"])
+    with pytest.raises(InputError, match="Put comppow inside the launcher"):
+        check_reach(command.split())
