@@ -1,12 +1,13 @@
 """`comppow metrics`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from comppow.cli.options import AsJson, DeviceSpec, Name, StorePath
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.plain_help import PlainCommand
+from comppow.core.results.metrics import MetricsEndpoint
 from comppow.store.store import Store
 
 app = Typer(
@@ -37,8 +38,8 @@ def serve(
     """
     from comppow.operations.metrics import serve_metrics
 
-    def ready(document: dict[str, Any]) -> None:
-        emit(document, as_json)
+    def ready(endpoint: MetricsEndpoint) -> None:
+        emit(endpoint, as_json)
         print(end="", flush=True)
 
     serve_metrics(device=device, host=host, port=port, ready=ready)
@@ -72,7 +73,9 @@ def import_(
     Example:
       comppow metrics import http://localhost:9090 --start 2h
     """
+    from comppow.core.results.recording import RecordingSummary
     from comppow.operations.importing.prometheus import import_history
+    from comppow.store.results import get_result
 
     with progress_bar() as progress:
         item = import_history(
@@ -85,4 +88,4 @@ def import_(
             name=name,
             progress=progress,
         )
-    emit(item.document(), as_json)
+    emit(get_result(item, RecordingSummary), as_json)

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
 from prometheus_client import CollectorRegistry, start_http_server
 
 from comppow.cluster.prometheus.exposition import NodeCollector
 from comppow.cluster.prometheus.meter import Meter
 from comppow.core.errors import InputError
+from comppow.core.results.metrics import MetricsEndpoint
 from comppow.devices.batches import batched
 from comppow.devices.factory import Node, open_node
 from comppow.devices.interfaces import VirtualClock
@@ -18,7 +18,7 @@ _PERIOD_S = 0.2
 
 
 def serve_metrics(
-    *, device: str | None, host: str, port: int, ready: Callable[[dict[str, Any]], None]
+    *, device: str | None, host: str, port: int, ready: Callable[[MetricsEndpoint], None]
 ) -> None:
     """Serve until the process is told to end. It needs no privilege."""
     node = open_node(device)
@@ -42,14 +42,14 @@ def serve_metrics(
         for meter in meters:
             threading.Thread(target=_follow, args=(node, meter, ended), daemon=True).start()
         notes = [f"GPU {each.gpu.id}: {text}" for each in meters for text in each.snapshot.sensor.notes]
+        address = f"[{host}]" if ":" in host else host
         ready(
-            {
-                "kind": "metrics",
-                "url": f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics",
-                "gpus": [gpu.id for gpu in node.gpus],
-                "origin": node.origin,
-                "warnings": notes,
-            }
+            MetricsEndpoint(
+                url=f"http://{address}:{server.server_port}/metrics",
+                gpus=tuple(gpu.id for gpu in node.gpus),
+                origin=node.origin,
+                warnings=tuple(notes),
+            )
         )
         ended.wait()
 

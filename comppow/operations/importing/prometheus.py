@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from comppow.cluster.prometheus.client import Prometheus, selector
 from comppow.core.errors import InputError
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.recording import PrometheusQuery
 from comppow.core.units import parse_seconds
 from comppow.formats.prometheus.exporters import EXPORTERS
 from comppow.formats.prometheus.series import to_recording
@@ -51,7 +52,7 @@ def import_history(
             for other in present[at + 1 :]
         )
         meta = Meta(kind="recording", name=name, sources=(server.url,), warnings=(*server.warnings, *others))
-        query = {"exporter": key, "start": _iso(start_ms), "end": _iso(end_ms), "labels": wanted}
+        query = PrometheusQuery(exporter=key, start=_iso(start_ms), end=_iso(end_ms), labels=dict(wanted))
         return save_recording(store, recording, meta, {"prometheus": query}, progress=progress)
     raise InputError(
         f"{server.url} has no two readings of GPU power from {' or '.join(EXPORTERS[key].title for key in keys)} "
