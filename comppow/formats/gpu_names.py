@@ -47,15 +47,15 @@ def place(gpu: Gpu) -> tuple[str, bool, int]:
 def by_name(rows: Rows, column: Column) -> tuple[Codes, list[str]]:
     """A code per row, -1 where the cell names nothing; and the name behind each code, in order of appearance."""
     labels = rows[column].labels()
-    if len(labels.categories) > MAX_GPUS:
+    # A few labels name nothing, or one GPU in two spellings.
+    examined = labels.categories[: 2 * MAX_GPUS]
+    found = [None if re.fullmatch(_NO_GPU, label, re.IGNORECASE) else gpu_id(label) for label in examined]
+    codes, names = pd.factorize(pd.Series(found, dtype="str"))
+    if len(names) > MAX_GPUS or len(examined) < len(labels.categories):
         raise rows.notes.error(
             f"the column {quoted(column.title)} names more than {MAX_GPUS:,} GPUs, the limit. "
-            "If another column names them, give --map gpu=COLUMN."
+            "Split the file; or, if another column names them, give --map gpu=COLUMN."
         )
-    found = [
-        None if re.fullmatch(_NO_GPU, label, re.IGNORECASE) else gpu_id(label) for label in labels.categories
-    ]
-    codes, names = pd.factorize(pd.Series(found, dtype="str"))
     return codes[labels.codes], list(names)
 
 

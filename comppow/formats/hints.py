@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +23,7 @@ from comppow.formats.tables.dates import DateOrder
 from comppow.formats.tables.table import Table
 
 MAX_GPUS = 4096
+_MOST_OPTIONS = 32
 
 PARTS = (*signals.DIES, signals.CCD)
 ROLES: dict[str, Mapping[str, float]] = {
@@ -106,10 +108,21 @@ class Hints:
         return None
 
 
+def map_option(table: Table, role: str, columns: Iterable[Column]) -> str:
+    """The `--map` options that give these columns a role, ready to paste into a shell."""
+    options = []
+    for column in columns:
+        by_title = Named(role, None, column.title).find(table)
+        plain = re.fullmatch(r"[^=\s](?:[^=\n]{0,58}[^=\s])?", column.title)
+        name = column.title if plain and by_title and by_title.index == column.index else column.index + 1
+        options.append(f"--map {shlex.quote(f'{role}={name}')}")
+    return " ".join(options[:_MOST_OPTIONS]) + (" and so on" if len(options) > _MOST_OPTIONS else "")
+
+
 def parse_map(entries: Iterable[str]) -> tuple[Named, ...]:
     """Read `power_mw=P1`, or several such pairs joined by commas."""
     named = []
-    for pair in (pair for entry in entries for pair in re.split(r",(?=\s*\w+=)", entry)):
+    for pair in (pair for entry in entries for pair in re.split(r",(?=\s*\w+=)(?![^{]*\})", entry)):
         left, _, column = (part.strip() for part in pair.partition("="))
         parsed = column_titled(0, left)
         role = _ROLE_OF_KEY.get(parsed.key)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from comppow.core import signals
 from comppow.core.errors import InputError
+from comppow.core.holes import holes
 from comppow.core.origin import weakest
 from comppow.core.recording import Recording, Track
 from comppow.core.sweep import Point, Sweep
@@ -29,7 +30,8 @@ def join_sweeps(readings: Sequence[Reading[Sweep]]) -> Sweep:
     """Files that measure one workload at one setting may be of different GPUs, so their names are kept apart."""
     sweeps = [each.content for each in readings]
     keys = [{(point.workload, point.gpu, point.setting) for point in sweep.points} for sweep in sweeps]
-    clash = sum(map(len, keys)) > len(set().union(*keys))
+    # Files of one point each are runs, and two of them at one setting are repeats.
+    clash = any(len(sweep.points) > 1 for sweep in sweeps) and sum(map(len, keys)) > len(set().union(*keys))
     points: list[Point] = []
     for reading, label in zip(readings, _labels(readings), strict=True):
         own = reading.content.points
@@ -147,14 +149,19 @@ def _in_sequence(pieces: Sequence[Piece]) -> Track:
 
 
 def _continued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Each file's counters start at 0. They go on from the file before, at its mean rate across the pause."""
+    """Each file's counters start at 0. They go on from the file before, at its mean rate unless the pause is a hole."""
+    if any(signals.UNMEASURED in frame for frame in frames):
+        frames = [
+            frame.assign(**{signals.UNMEASURED: frame.get(signals.UNMEASURED, 0.0)}) for frame in frames
+        ]
     samples = pd.concat(frames, ignore_index=True)
+    in_hole = holes(samples[signals.TIME].to_numpy())[np.cumsum(list(map(len, frames[:-1]))) - 1]
     for name in filter(signals.is_counter, map(str, samples.columns)):
         if not all(name in frame for frame in frames):
             del samples[name]
             continue
         rises = np.array([frame[name].max() for frame in frames])
         starts, ends = (np.array([frame[signals.TIME].iloc[at] for frame in frames]) for at in (0, -1))
-        bridges = rises[:-1] / np.maximum(ends - starts, 1)[:-1] * (starts[1:] - ends[:-1])
+        bridges = rises[:-1] / np.maximum(ends - starts, 1)[:-1] * (starts[1:] - ends[:-1]) * ~in_hole
         samples[name] += np.repeat(np.append(0.0, np.cumsum(rises[:-1] + bridges)), list(map(len, frames)))
     return samples

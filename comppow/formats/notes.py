@@ -22,13 +22,13 @@ class Notes:
 
     path: Path
     _remarks: list[str] = field(default_factory=list)
-    _drops: dict[str, tuple[int, int, str]] = field(default_factory=dict)
+    _drops: dict[str, tuple[int, int | None, str]] = field(default_factory=dict)
 
     def warn(self, text: str) -> None:
         self._remarks.append(text)
 
-    def drop(self, count: int, reason: str, line: int, example: str = "") -> None:
-        """Count rows left out. `reason` follows "rows", and `line` is that of the first of them."""
+    def drop(self, count: int, reason: str, line: int | None, example: str = "") -> None:
+        """Count rows left out. `reason` follows "rows", and `line` is that of the first, in a file."""
         if count:
             before, line, example = self._drops.get(reason, (0, line, example))
             self._drops[reason] = (before + count, line, example)
@@ -45,11 +45,12 @@ class Notes:
 
     @property
     def losses(self) -> list[str]:
-        return [
-            f"dropped {counted(count, 'row')} {reason} ({'first at ' if count > 1 else ''}line {line}"
-            f"{': ' + quoted(example) if example else ''})."
-            for reason, (count, line, example) in self._drops.items()
-        ]
+        told = []
+        for reason, (count, line, example) in self._drops.items():
+            place = "" if line is None else f"{'first at ' if count > 1 else ''}line {line}"
+            first = ": ".join(filter(None, [place, example and quoted(example)]))
+            told.append(f"dropped {counted(count, 'row')} {reason}{first and f' ({first})'}.")
+        return told
 
     @property
     def losses_told(self) -> str:

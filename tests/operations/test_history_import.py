@@ -24,7 +24,8 @@ def rows(value, rate=0, since=0, until=SPAN_S):
 
 
 def history():
-    amd = 'gpu_id="{}",gpu_partition_id="{}",hostname="mi300",card_model="AMD Instinct MI300X",job_id="{}"'.format
+    card = 'card_model="102-G30211-0C",card_series="AMD Instinct MI300X"'
+    amd = ('gpu_id="{}",gpu_partition_id="{}",hostname="mi300",job_id="{}",' + card).format
     dcgm = 'gpu="{}",pci_bus_id="00000000:3B:00.0",modelName="NVIDIA H100",Hostname="h100"'.format
     omnistat = 'card="{}",instance="mi250:8001"'.format
     series = {}

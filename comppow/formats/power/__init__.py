@@ -1,4 +1,4 @@
-"""Power logs. Each tool has a module that describes its output, and one line in `TOOLS`."""
+"""Power logs. Each tool has a module that describes its output. Start at `log`, and then `samples`."""
 
 import re
 
@@ -10,13 +10,17 @@ from comppow.formats.power import (
     nvidia_dmon,
     nvidia_reports,
     nvidia_smi,
+    omnistat,
     pmt,
     powersensor,
     rocm_smi,
+    tegrastats,
 )
 from comppow.formats.power.tool import Tool
 
 TOOLS = (
+    omnistat.TOOL,
+    tegrastats.TOOL,
     dcgmi.TOOL,
     rocm_smi.TOOL,
     amd_smi.METRIC_TEXT,

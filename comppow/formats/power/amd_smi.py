@@ -6,6 +6,8 @@ from comppow.formats.power.tool import Tool
 from comppow.formats.tables.layout import Dialect
 from comppow.formats.tables.reports import outline
 
+_HEAT = ("socket_(thermal|thm)", "hbm_(thermal|thm)", "vr_(thermal|thm)", "prochot")
+
 TOOL = Tool(
     name="amd-smi",
     signature=r"socket[_ ]power|\bgfx[_ ]?(?:\d[_ ])?clk|hotspot[_ ]temperature|gfx[_ ]activity"
@@ -33,6 +35,9 @@ TOOL = Tool(
         "limited_ticks": ("(throttle)?_ppt_(accumulated|residency_acc)",),
         "ticks": ("(throttle)?_accumulation_counter",),
         "limited_share": ("pviol|(throttle)?_ppt_violation_activity",),
+        "thermal_ticks": tuple(f"(throttle)?_{cause}_(accumulated|residency_acc)" for cause in _HEAT),
+        "thermal_share": ("tviol", *(f"(throttle)?_{cause}_violation_activity" for cause in _HEAT)),
+        "unused": ("node_id",),  # The GPU's number in the kernel's topology, and no host.
     },
     dialect=Dialect(
         rewrites=((r"(\d|N/A) (W|°C|C|MHz|%|[GM]B|Mb/s|mV)(\s|$)", r"\1\2\3"), (r"(\d)/ +(\d)", r"\1/\2")),

@@ -1,66 +1,84 @@
-"""Turning a log's energy and throttling columns into counters that only rise."""
-
-from collections.abc import Mapping
+"""Turning a log's energy column into a counter that only rises."""
 
 import numpy as np
 
+from comppow.core.holes import holes
 from comppow.core.text import counted
-from comppow.core.units import format_watts
+from comppow.core.units import NS_PER_S, format_watts
 from comppow.formats.notes import Notes
+from comppow.formats.power.plausibility import LEAST_W, MOST_GPU_W, MOST_NODE_W
+from comppow.formats.tables.dates import Times
 from comppow.formats.tables.numbers import Floats
+from comppow.formats.tables.table import Mask
 
-PLAUSIBLE_W = (1.0, 20_000.0)
 IF_A_SWEEP = (
     "If its rows are a sweep's runs, name their setting with --map clock_mhz=COLUMN or power_cap_w=COLUMN."
 )
 _MAX_FALLING_SHARE = 0.25
 _DISAGREEMENT = 1.25
+"""Sampled power and a sound counter differ by a few percent on real logs."""
 _GROSS_DISAGREEMENT = 4.0
 _SHORTEST_CHECK_S = 2.0
+_JUMP = 10
+"""Times the rate of a counter's busy steps."""
+_JUMP_FROM_ZERO = 4
 
 
 def energy_counter(
-    time_s: Floats, values: Floats, power_w: Floats | None, notes: Notes, *, stamped: bool
+    time_ns: Times, values: Floats, power_w: Floats | None, notes: Notes, *, stamped: bool, chosen: bool
 ) -> Floats | None:
-    """Joules since the first reading, across resets; None where the power readings are the better source."""
-    known = np.flatnonzero(np.isfinite(values))
-    has_power = power_w is not None and np.isfinite(power_w).sum() > 1
-    if len(known) < 2 or (has_power and known[-1] - known[0] < 0.9 * (len(values) - 1)):
-        return None if has_power or not len(known) else values - values[known[0]]
-    known = known[~_glitches(values[known])]
-    steps, elapsed_s = np.diff(values[known]), np.diff(time_s[known])
-    falls = steps < 0
-    if not steps.any() or falls.sum() > max(1, _MAX_FALLING_SHARE * len(steps)):
+    """Joules since the first reading, across resets; None where the power readings are the better source.
+
+    A counter that the user has `chosen` never yields to them.
+    """
+    known = _readings(values)
+    if power_w is not None and np.isfinite(power_w).sum() < 2:
+        power_w = None
+    may_yield = power_w is not None and not chosen
+    if len(known) < 2 or (may_yield and known[-1] - known[0] < 0.9 * (len(values) - 1)):
+        return None if may_yield or not len(known) else values - values[known[0]]
+    steps, elapsed_s = np.diff(values[known]), np.diff(time_ns[known]) / NS_PER_S
+    if not steps.any() or (steps < 0).sum() > max(1, _MAX_FALLING_SHARE * len(steps)):
         problem = "falls as often as it rises, so it is no counter" if steps.any() else "never changes"
-        if not has_power:
+        if not may_yield:
             raise notes.error(
                 f"its energy column {problem}. If each row holds the energy since the row before, "
                 f"give --map interval_energy=COLUMN. {IF_A_SWEEP}"
             )
         notes.warn(f"its energy column {problem}. Energy comes from the power readings.")
         return None
-    expected = np.diff(_integral(time_s, power_w)[known]) if power_w is not None and has_power else None
-    if falls.any():
-        guess = expected if expected is not None else _at_nearby_rate(steps, elapsed_s, falls)
-        steps = np.where(falls, guess, steps)
-        notes.warn(
-            f"an energy counter went back {counted(int(falls.sum()), 'time')}, by a reset or a wrap. "
-            "The step across each is estimated from the readings around it."
-        )
-    if expected is not None and not _agrees(steps.sum(), expected.sum(), elapsed_s.sum(), notes, stamped):
-        return None
+    expected = None if power_w is None else np.diff(_integral(time_ns, power_w)[known])
+    in_hole = holes(time_ns[known])
+    broken = _breaks(steps, elapsed_s, values[known], notes)
+    if broken[0] and not steps[0]:  # It was not read at first. One step is estimated, and no more.
+        unread = np.arange(len(values)) < known[np.argmax(steps > 0)]
+        values = np.where(unread, np.nan, values)
+        return energy_counter(time_ns, values, power_w, notes, stamped=stamped, chosen=chosen)
+    if broken.any():
+        guess = _at_nearby_rate(steps, elapsed_s, broken) if expected is None else expected
+        steps = np.where(broken, np.where(in_hole, 0, guess), steps)
+    if expected is not None:
+        sums = (float(each[~in_hole].sum()) for each in (steps, expected, elapsed_s))
+        if not _agrees(*sums, notes=notes, stamped=stamped, chosen=chosen):
+            return None
     counter = np.full(len(values), np.nan)
     counter[known] = np.append(0.0, np.cumsum(steps))
     return counter
 
 
-def check_rate(counter: Floats, time_s: Floats, notes: Notes) -> None:
-    """Refuse a counter of unstated unit that, as joules, gives a power that no GPU draws."""
-    if time_s[-1] > 0 and not PLAUSIBLE_W[0] <= (mean_w := np.nanmax(counter) / time_s[-1]) <= PLAUSIBLE_W[1]:
+def check_rate(energy_j: float, span_s: float, notes: Notes, unit_option: str | None = None) -> None:
+    """Say so where an energy stands for a power that no GPU draws. `unit_option` is the cure if it has no unit."""
+    if not span_s or LEAST_W <= (mean_w := energy_j / span_s) <= MOST_NODE_W:
+        return
+    if unit_option:
         raise notes.error(
             f"its energy column has no unit, and as joules it would mean {format_watts(mean_w)}. "
-            "Give one, as in --map energy_mj=COLUMN or energy_kwh=COLUMN."
+            f"If it is in millijoules, give {unit_option}; energy_uj, energy_wh and energy_kwh are others."
         )
+    notes.warn(
+        f"its energy counter stands for {format_watts(mean_w)}, which no working GPU draws. "
+        "The counter is dead, or its unit is wrong: log power as well."
+    )
 
 
 def implied_interval_s(energy_j: Floats, power_w: Floats) -> float | None:
@@ -72,56 +90,69 @@ def implied_interval_s(energy_j: Floats, power_w: Floats) -> float | None:
     return float(f"{steps.sum() / power_w[known][1:].sum():.2g}")
 
 
-def limited_counter(time_s: Floats, values: Mapping[str, Floats]) -> Floats | None:
-    """Seconds at the power limit since the first row, from whichever form of it the log has."""
-    elapsed_s = np.diff(time_s)
-    if "limited_time" in values:
-        steps = np.diff(values["limited_time"])
-    elif "limited_ticks" in values and "ticks" in values:
-        ticks = np.diff(values["ticks"])
-        steps = np.diff(values["limited_ticks"]) / np.where(ticks > 0, ticks, np.nan) * elapsed_s
-    elif "limited_share" in values:
-        steps = values["limited_share"][1:] / 100 * elapsed_s
-    else:
-        return None
-    if not np.isfinite(steps).any():
-        return None
-    return np.append(0.0, np.cumsum(np.nan_to_num(steps).clip(0)))
+def _readings(values: Floats) -> Times:
+    """The rows that hold a true reading. A failed read gives 0, or a value out of line, and is no reset."""
+    known = np.flatnonzero(np.isfinite(values))
+    positive = values[known] > 0
+    if positive.any():
+        # Zeros at the start may be true, and one at the end may be a reset. `_breaks` judges those.
+        kept = positive | ~np.maximum.accumulate(positive)
+        kept[-1] |= positive[-2:].any()
+        known = known[kept]
+    before, middle, after = values[known[:-2]], values[known[1:-1]], values[known[2:]]
+    odd = (after >= before) & ((middle < before) | (middle > after))
+    if odd.sum() > max(2, _MAX_FALLING_SHARE / 2 * len(known)):
+        return known
+    return np.delete(known, np.flatnonzero(odd) + 1)
 
 
-def _glitches(values: Floats) -> np.ndarray:
-    """Single readings that are out of line, such as the 0 of a failed read. They are no reset."""
-    found = np.zeros(len(values), bool)
-    before, middle, after = values[:-2], values[1:-1], values[2:]
-    found[1:-1] = (after >= before) & ((middle < before) | (middle > after))
-    if found.mean() > _MAX_FALLING_SHARE / 2 and found.sum() > 2:
-        return np.zeros(len(values), bool)
-    if len(values) > 3 and values[0] == 0:
-        found[0] = values[1] > 1000 * np.abs(np.diff(values[1:1000])).max() > 0
-    return found
+def _breaks(steps: Floats, elapsed_s: Floats, readings: Floats, notes: Notes) -> Mask:
+    """The steps that are not energy: back, at a reset or a wrap; or up by more than the GPU can have used."""
+    falls, jumps = steps < 0, np.zeros(len(steps), bool)
+    rises = np.flatnonzero(steps > 0)
+    if len(rises) > 2:
+        # A counter that is read faster than it is updated rises by all since its last change.
+        since_s = np.diff(np.cumsum(elapsed_s)[rises], prepend=0)
+        rates_w = steps[rises] / np.maximum(since_s, max(np.median(since_s), 1e-3))
+        busy_w = np.quantile(rates_w, 0.9, method="lower")
+        jumps[rises] = rates_w > max(_JUMP * busy_w, MOST_GPU_W)
+        first_w = steps[rises[0]] / max(elapsed_s[rises[0]], np.median(since_s), 1e-3)
+        if readings[0] == 0 and first_w > _JUMP_FROM_ZERO * max(
+            busy_w, np.max(rates_w[1:] * ~jumps[rises[1:]])
+        ):
+            jumps[: rises[0] + 1] = True
+    for found, what in ((falls, "went back {}, by a reset or a wrap"), (jumps & (steps > 0), "jumped {}")):
+        if found.any():
+            notes.warn(
+                f"an energy counter {what.format(counted(int(found.sum()), 'time'))}. "
+                "The step across each is estimated from the readings around it."
+            )
+    return falls | jumps
 
 
-def _integral(time_s: Floats, power_w: Floats) -> Floats:
-    known = np.isfinite(power_w)
+def _integral(time_ns: Times, power_w: Floats) -> Floats:
+    time_s, known = (time_ns - time_ns[0]) / NS_PER_S, np.isfinite(power_w)
     filled = power_w if known.all() else np.interp(time_s, time_s[known], power_w[known])
     return np.append(0.0, np.cumsum((filled[1:] + filled[:-1]) / 2 * np.diff(time_s)))
 
 
-def _at_nearby_rate(steps: Floats, elapsed_s: Floats, falls: np.ndarray) -> Floats:
-    sound = np.flatnonzero(~falls & (elapsed_s > 0))
+def _at_nearby_rate(steps: Floats, elapsed_s: Floats, broken: Mask) -> Floats:
+    sound = np.flatnonzero(~broken & (elapsed_s > 0))
     if not len(sound):
         return np.zeros(len(steps))
     return np.interp(np.arange(len(steps)), sound, steps[sound] / elapsed_s[sound]) * elapsed_s
 
 
-def _agrees(counted_j: float, integral_j: float, span_s: float, notes: Notes, stamped: bool) -> bool:
+def _agrees(
+    counted_j: float, integral_j: float, span_s: float, *, notes: Notes, stamped: bool, chosen: bool
+) -> bool:
     if integral_j <= 0 or counted_j <= 0:
         return counted_j > 0
     ratio = counted_j / integral_j
     factor = max(ratio, 1 / ratio)
     if factor < _DISAGREEMENT or (span_s < _SHORTEST_CHECK_S and stamped and factor < _GROSS_DISAGREEMENT):
         return True
-    trusted = factor < (_GROSS_DISAGREEMENT if stamped else 300)
+    trusted = chosen or factor < (_GROSS_DISAGREEMENT if stamped else 300)
     notes.warn(
         f"its energy counter gives {ratio:.3g} times the energy of its power readings. "
         f"Energy comes from the {'counter' if trusted else 'power readings'}."

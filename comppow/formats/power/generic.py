@@ -12,6 +12,7 @@ _CLOCK = "(clock|clocks|clk|freq|frequency)"
 _BUSY = "(util|utilization|utilisation|activity|busy|load|use|usage)"
 _MEMORY = "(mem|memory|hbm|dram)"
 _TEMPERATURE = "(temp|temperature)"
+_REASONS = "(clocks?)?_(throttle|event)_reasons?"
 _PARTS = {"xcd": "xcd", "iod": "(iod|aid)", "hbm": "(hbm|mem|memory|gpu_memory)", "ccd": "ccd"}
 
 COLUMNS: dict[str, tuple[str, ...]] = {
@@ -48,6 +49,9 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "memory_temperature": (f"{_MEMORY}_{_TEMPERATURE}|{_TEMPERATURE}_{_MEMORY}",),
     "compute_activity": (f"(gpu|gfx|sm|compute)?_{_BUSY}_(gpu)?",),
     "memory_activity": (f"({_MEMORY}|umc)_(activity|busy)|utilization_memory",),
+    "reasons": (f"{_REASONS}_(active|mask)?",),
+    "limited_flag": (f"({_REASONS})?_sw_power_cap",),
+    "thermal_flag": (f"({_REASONS})?_(hw_slowdown)?_[sh]w_thermal_(slowdown)?",),
 }
 
 TOOL = Tool(name="power table", signature="")

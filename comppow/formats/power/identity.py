@@ -9,19 +9,30 @@ from comppow.formats.power.roles import Roles
 from comppow.formats.tables.columns import Column
 from comppow.formats.tables.table import Rows, Table
 
+_MOST_IN_A_NODE = 64
+"""Eight MI300X in eight partitions each."""
 
-def naming_column(table: Table, roles: Roles) -> Column | None:
+
+def naming_column(table: Table, roles: Roles, stamps: Sequence[Column]) -> Column | None:
     """The column that tells GPUs apart. One that counts rows, or holds a model's name, does not."""
+    moments = len({row[stamps[-1].index] for row in table.sample}) if stamps else len(table.sample)
     for role in ("gpu", "pci", "uuid", "index"):
         for column in roles.get(role, []):
             cells = [row[column.index] for row in table.sample if row[column.index]]
-            counts_rows = len(set(cells)) == len(cells) > (1 if role == "index" else 64)
-            if cells and not counts_rows and not any(" " in gpu_id(cell) for cell in cells[:1]):
+            if not cells or " " in gpu_id(cells[0]):
+                continue
+            counts_rows = len(set(cells)) == len(cells) > 1 and all(map(str.isdigit, cells))
+            # The first rows of a cluster's log are each of another GPU too, and of one moment.
+            if role != "index":
+                counts_rows &= moments > _MOST_IN_A_NODE
+            if not counts_rows:
                 return column
     return None
 
 
 def describe(name: str, rows: Rows, roles: Roles, row: int, vendor: str | None) -> Gpu:
+    """The GPU of one row."""
+
     def cell(role: str) -> str | None:
         text = rows[roles[role][0]].at(row) if role in roles else ""
         return None if text.upper().strip("[]") in ("", "N/A") else text

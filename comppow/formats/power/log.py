@@ -9,13 +9,12 @@ from comppow.core import signals
 from comppow.core.gpu import SensorInfo
 from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
-from comppow.core.units import NS_PER_S, format_seconds
 from comppow.formats.gpu_names import Codes, by_name, place, split_rows
 from comppow.formats.guessing import interleaved_gpus
-from comppow.formats.hints import MAX_GPUS, Hints
+from comppow.formats.hints import MAX_GPUS, Hints, map_option
 from comppow.formats.power import counters, identity, timeline
-from comppow.formats.power.roles import MEASURES, Group, find_groups, time_columns
-from comppow.formats.power.samples import make_samples
+from comppow.formats.power.roles import MEASURES, Group, find_groups, is_measure, time_columns
+from comppow.formats.power.samples import Readings, make_samples, measured_rows
 from comppow.formats.power.tool import Tool
 from comppow.formats.power.values import read_values
 from comppow.formats.reading import Reading
@@ -29,13 +28,15 @@ _STEADY_ROLES = ("temperature", "power_cap", "memory_temperature")
 
 
 def read_log(table: Table, tool: Tool, hints: Hints) -> Reading[Recording]:
+    """One track for each GPU in a table of readings over time."""
     log = _Log(table, tool, hints)
     notes = table.notes
     tracks = [track for group, naming in log.groups for track in log.tracks(group, naming)]
     if not tracks:
         raise notes.error(
             f"no row has both a time and a power reading.{notes.losses_told} "
-            "If other columns hold them, name them with --map time=COLUMN and --map power=COLUMN."
+            "If other columns hold them, name them with --map time=COLUMN and --map power=COLUMN. "
+            f"Its columns are {listing(table.columns)}."
         )
     if len({(track.gpu.host, track.gpu.id) for track in tracks}) < len(tracks):
         raise notes.error(
@@ -46,6 +47,13 @@ def read_log(table: Table, tool: Tool, hints: Hints) -> Reading[Recording]:
     tracks.sort(key=lambda track: place(track.gpu))
     frames = [track.samples for track in tracks if track.samples is not None]
     if max(map(len, frames)) == 1:
+        if not any(
+            signals.power(part) in each for each in frames for part in signals.components_in(each.columns)
+        ):
+            raise notes.error(
+                "it has one energy for each GPU and no power, so it is no log. If it is one run of a sweep, "
+                "put all runs in one table, with a column for the setting such as clock_mhz or power_cap_w."
+            )
         notes.warn("it has one reading per GPU, so it shows no energy. Log in a loop, or in watch mode.")
     if len(frames) > 1 and (unread := [each.gpu.id for each in tracks if _reads_nothing(each)]):
         notes.warn(
@@ -69,10 +77,9 @@ class _Log:
     def __init__(self, table: Table, tool: Tool, hints: Hints) -> None:
         self._table, self._tool, self._hints, self._notes = table, tool, hints, table.notes
         groups = find_groups(table, tool, hints)
-        self.groups = [
-            (each, None if each.gpu else identity.naming_column(table, each.roles)) for each in groups
-        ]
-        self._time_columns = time_columns(table, tool, hints)
+        self._time_columns = time_columns(table, tool.columns.get("time", ()), hints)
+        named = hints.columns(table, "gpu")
+        self.groups = [(each, None if each.gpu else self._naming(each, named)) for each in groups]
         wanted = [naming for _, naming in self.groups if naming]
         for group in groups:
             wanted += [
@@ -89,13 +96,17 @@ class _Log:
         if found and hints.interval_s:
             self._notes.warn("it has times of its own, so --interval was not used for it.")
 
+    def _naming(self, group: Group, named: Sequence[Column]) -> Column | None:
+        return named[0] if named else identity.naming_column(self._table, group.roles, self._time_columns)
+
     def tracks(self, group: Group, naming: Column | None) -> Iterator[Track]:
-        rows, notes = self.rows, self._notes
-        values, sources = read_values(rows, group.roles)
-        measured = np.zeros(len(rows), bool)
-        for role in values.keys() & set(MEASURES):
-            measured |= np.isfinite(values[role])
-        role = next(role for role in MEASURES if role in (sources if measured.any() else group.roles))
+        """A track for each GPU that has readings in these columns."""
+        rows = self.rows
+        values, sources = read_values(self._table, rows, group.roles)
+        measured = np.broadcast_to(measured_rows(values), len(rows))
+        role = next(
+            filter(is_measure, [*(each for each in MEASURES if each in sources), *sources, *group.roles])
+        )
         source = sources.get(role) or group.roles[role][0]
         codes, names = self._gpus(group, naming, values, measured)
         wanted = self._timed
@@ -104,31 +115,37 @@ class _Log:
         rows.drop(wanted & ~measured, "with no power reading", source)
         codes[~wanted] = -1
         energy = sources.get("energy") or sources.get("interval_energy")
+        unit_option = None
+        if energy and not stated_unit(rows[energy]):
+            unit_option = map_option(
+                self._table, "energy_mj" if "energy" in sources else "interval_energy_mj", [energy]
+            )
+        chosen = any(self._hints.columns(self._table, role) for role in ("energy", "interval_energy"))
         for code, own in split_rows(codes).items():
+            if not measured[own].any():
+                continue
             time_ns = self._times(own, measured, values)[measured[own]]
             own = own[measured[own]]
-            if not len(own):
-                continue
-            time_ns, order = timeline.in_order(time_ns, rows.lines[own], notes, zoned=self.zoned)
-            own = own if order is None else own[order]
-            timeline.note_spacing(time_ns, notes)
-            samples = make_samples(
-                time_ns,
-                {
-                    role: each if order is None and len(own) == len(rows) else each[own]
-                    for role, each in values.items()
-                },
-                notes,
+            readings = Readings(
+                time_ns=time_ns,
+                values=values
+                if len(own) == len(rows)
+                else {role: each[own] for role, each in values.items()},
+                lines=rows.lines[own],
+                zoned=self.zoned,
                 stamped=self._time_ns is not None,
-                energy_has_unit=bool(energy and stated_unit(rows[energy])),
+                energy_chosen=chosen,
+                energy_unit_option=unit_option,
             )
+            samples = make_samples(readings, self._notes)
+            if not signals.components_in(map(str, samples)):
+                continue
             gpu = identity.describe(names[code % len(names)], rows, group.roles, own[0], self._tool.vendor)
             if signals.POWER_LIMIT in samples:
                 gpu = replace(gpu, power_limit_w=float(samples[signals.POWER_LIMIT].median()))
             used = energy if energy and signals.energy(signals.TOTAL) in samples else source
-            yield Track(
-                gpu=gpu, sensor=SensorInfo(source=f"{self._tool.name}: {used.title}"), samples=samples
-            )
+            sensor = SensorInfo(source=f"{self._tool.name}: {used.title}")
+            yield Track(gpu=gpu, sensor=sensor, samples=samples)
 
     def _gpus(
         self, group: Group, naming: Column | None, values: dict[str, Floats], measured: Mask
@@ -147,7 +164,7 @@ class _Log:
             rows.drop(self._timed & measured & (codes < 0), "from rounds in which some GPU's row is missing")
         if hosts is not None:
             codes = np.where(codes < 0, -1, hosts * len(names) + codes)
-            if np.count_nonzero(np.bincount(codes + 1)) > MAX_GPUS + 1:
+            if np.count_nonzero(np.bincount(codes + 1)[1:]) > MAX_GPUS:
                 raise self._notes.error(f"it holds more than {MAX_GPUS:,} GPUs, the limit. Split it by host.")
         return codes, names
 
@@ -180,16 +197,10 @@ class _Log:
 
     def _times(self, own: Codes, measured: Mask, values: dict[str, Floats]) -> Times:
         if self._time_ns is not None:
-            return self._time_ns[own]
-        if self._hints.interval_s is None and measured[own].sum() > 1:
-            example = "such as --interval 1s"
-            if {"energy", "power"} <= values.keys() and (
-                step_s := counters.implied_interval_s(values["energy"][own], values["power"][own])
-            ):
-                example = f"which its energy and power put near {format_seconds(step_s)}"
-            raise self._notes.error(
-                f"it has no timestamps. Give the time between readings with --interval, {example}; "
-                f"or name the time with --map time=COLUMN. {counters.IF_A_SWEEP} "
-                f"Its columns are {listing(self._table.columns)}."
-            )
-        return np.arange(len(own), dtype=np.int64) * round((self._hints.interval_s or 0) * NS_PER_S)
+            return timeline.spread(self._time_ns[own]) if self._tool.fixed_rate else self._time_ns[own]
+        if measured[own].sum() == 1:
+            return np.zeros(len(own), np.int64)
+        implied_s = None
+        if {"energy", "power"} <= values.keys():
+            implied_s = counters.implied_interval_s(values["energy"][own], values["power"][own])
+        return timeline.at_interval(self._table, len(own), self._hints, implied_s)

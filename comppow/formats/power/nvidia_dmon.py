@@ -44,6 +44,7 @@ TOOL = Tool(
         "memory_activity": ("mem",),
         "clock": ("pclk",),
         "limited_share": ("pviol",),
+        "thermal_flag": ("tviol",),
     },
     dialect=Dialect(
         rewrites=((r"(\S) +# *(gpu|Date|Time)", r"\1 #\2"),), ignore=r"# ?Idx\b", guess_titles=_guess_titles

@@ -32,7 +32,6 @@ QUERY = Tool(
         "memory_clock": ("clocks_memory",),
         "temperature": ("temperature_gpu_current_temp",),
         "memory_temperature": ("temperature_memory_current_temp",),
-        "limited_flag": ("clocks_(throttle|event)_reasons_sw_power_cap",),
         "model": ("product_name",),
     },
     dialect=Dialect(report=outline(rf"GPU {_PCI}")),

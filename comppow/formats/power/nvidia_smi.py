@@ -66,8 +66,7 @@ TOOL = Tool(
         "power": ("power_draw_instant@w", "power_draw@w", "power_draw_average@w"),
         "energy": ("total_energy_consumption@mj",),
         "limited_time": (f"{_REASONS}_counters_sw_power_cap@us",),
-        "limited_flag": (f"{_REASONS}_sw_power_cap",),
-        "limited_mask": (f"{_REASONS}_active",),
+        "thermal_time": (f"{_REASONS}_counters_[sh]w_thermal_slowdown@us",),
     },
     dialect=Dialect(guess_titles=_guess_titles),
 )

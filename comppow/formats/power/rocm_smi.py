@@ -24,6 +24,7 @@ TOOL = Tool(
         "compute_activity": ("gpu_use",),
         "memory_activity": ("gpu_memory_read_write_activity",),
         "model": ("card_series",),
+        "unused": ("node_id",),  # The GPU's number in the kernel's topology, and no host.
     },
     dialect=Dialect(
         rewrites=((_POWER_LINE, r"\1 \2W"), (r"^(?:GPU\[|=).*", "")),

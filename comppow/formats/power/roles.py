@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from comppow.core import signals
-from comppow.formats.hints import PARTS, ROLES, Hints
+from comppow.formats.hints import PARTS, ROLES, Hints, map_option
 from comppow.formats.notes import quoted
 from comppow.formats.power import generic
 from comppow.formats.power.tool import Tool
@@ -20,7 +20,10 @@ Roles = dict[str, list[Column]]
 POWERS = {"power": signals.TOTAL} | {f"{part}_power": part for part in PARTS}
 ENERGIES = {"energy": signals.TOTAL} | {f"{part}_energy": part for part in PARTS}
 MEASURES = (*POWERS, *ENERGIES, "interval_energy")
+RAIL = "rail "
+"""Before its name, the role of a device's own rail."""
 
+_MOST_EXAMINED = 200
 _NOT_A_GPU_DRAW = re.compile("cpu|limit|cap|max|min|tdp|ubb|idle|std|target|budget|ram|module|node|system")
 
 
@@ -33,10 +36,25 @@ class Group:
     """Set where the columns' titles name the GPU."""
 
 
-def time_columns(table: Table, tool: Tool, hints: Hints) -> list[Column]:
-    """None, one, or a date and a time of day."""
+def is_power(role: str) -> bool:
+    """Whether a role is a component's watts."""
+    return role in POWERS or role.startswith(RAIL)
+
+
+def is_counter(role: str) -> bool:
+    """Whether a role holds an amount that adds up, rather than a level."""
+    return role.endswith(("energy", "ticks", "_time"))
+
+
+def is_measure(role: str) -> bool:
+    """Whether a role is a component's power or energy."""
+    return role in MEASURES or role.startswith(RAIL)
+
+
+def time_columns(table: Table, patterns: Sequence[str], hints: Hints) -> list[Column]:
+    """None, one, or a date and a time of day. `patterns` are the tool's own titles for the time."""
     date = hints.find(table, "date", *generic.COLUMNS["date"])
-    time = hints.find(table, "time", *tool.columns.get("time", ()), *generic.COLUMNS["time"])
+    time = hints.find(table, "time", *patterns, *generic.COLUMNS["time"])
     if not time:
         taken = hints.taken(table)
         free = [column for column in table.columns[:50] if column.index not in taken]
@@ -61,31 +79,56 @@ def _ticks(table: Table, column: Column) -> bool:
 
 
 def find_groups(table: Table, tool: Tool, hints: Hints) -> list[Group]:
+    """The columns of each reading on a row. What `--map` names outranks all that titles say."""
     named = {role: columns for role in ROLES if (columns := hints.columns(table, role))}
     taken = {column.index for columns in named.values() for column in columns}
     free = [column for column in table.columns if column.index not in taken]
-    mapped = next((role for role in MEASURES if len(named.get(role, ())) > 1), None)
-    if mapped:
-        return [
-            Group(named | {mapped: [column]}, column.gpu or str(at))
-            for at, column in enumerate(named[mapped])
-        ]
-    if any(role in named for role in MEASURES):
-        found = _roles(table, tool, [column for column in free if column.gpu is None])
-        # A guessed total must not outrank the one that the user named.
-        if named.keys() & {"power", "energy", "interval_energy"}:
-            found = {role: each for role, each in found.items() if role not in ("energy", "interval_energy")}
-        return [Group(found | named)]
+    if any(map(is_measure, named)):
+        return _mapped_groups(table, tool, named, free)
     groups = [Group(_roles(table, tool, columns) | named, gpu) for gpu, columns in _split(table, tool, free)]
-    groups = [group for group in groups if any(role in group.roles for role in MEASURES)]
+    groups = [group for group in groups if any(map(is_measure, group.roles))]
     if not groups:
         raise table.notes.unknown_kind(
             f"it has no power or energy column that can be told. Its columns are {listing(table.columns)}. "
-            "If one is power, name it with --map power=COLUMN; if none is, record again with power included."
+            f"{_power_advice(table, free)}; if none is, record again with power included."
         )
     for group in groups:
         _check_one_power(table, group)
     return groups
+
+
+def _mapped_groups(table: Table, tool: Tool, named: Roles, free: Sequence[Column]) -> list[Group]:
+    """A group for each column that `--map` gives one measure, with the other columns of its GPU."""
+    measure = max(filter(is_measure, named), key=lambda role: len(named[role]))
+    columns = named[measure]
+    gpus: list[str | None] = [each.gpu or (each.title if each.title.isdigit() else None) for each in columns]
+    if len(columns) > 1:
+        gpus = [gpu or str(at) for at, gpu in enumerate(gpus)]
+        if len(set(gpus)) < len(gpus):
+            gpus = [f"{each.title} ({each.index + 1})" for each in columns]
+    groups = []
+    for column, gpu in zip(columns, gpus, strict=True):
+        own = [each for each in free if each.gpu == column.gpu or not each.gpu]
+        found = _roles(table, tool, own, by_unit=False)
+        if len(columns) > 1:
+            found = {role: each for role, each in found.items() if role == "host" or each[0].gpu == gpu}
+        elif (found | named).keys() & {"gpu", "pci", "uuid"}:
+            gpu = None
+        # A guessed total must not outrank the one that the user named.
+        if named.keys() & {"power", "energy", "interval_energy"}:
+            found = {role: each for role, each in found.items() if role not in ("energy", "interval_energy")}
+        groups.append(Group(found | named | {measure: [column]}, "0" if tool.rails else gpu))
+    return groups
+
+
+def _power_advice(table: Table, columns: Sequence[Column]) -> str:
+    rest = [
+        column for column in columns[:_MOST_EXAMINED] if column.gpu or not _NOT_A_GPU_DRAW.search(column.key)
+    ]
+    if in_watts := [column for column in rest if _is_in(table, column, WATTS)]:
+        return f"If each in watts is a GPU's power, give {map_option(table, 'power', in_watts)}"
+    worded = [column for column in rest if re.search("power|pwr|watt", column.key) and not column.unit]
+    return f"If one is power, name it as in {map_option(table, 'power', worded[:1]) or '--map power=COLUMN'}"
 
 
 def _split(table: Table, tool: Tool, columns: Sequence[Column]) -> list[tuple[str | None, list[Column]]]:
@@ -104,6 +147,8 @@ def _split(table: Table, tool: Tool, columns: Sequence[Column]) -> list[tuple[st
         by_gpu.setdefault(column.gpu, []).append(column)
     shared = by_gpu.pop(None)
     hosts = matching(shared, generic.COLUMNS["host"])
+    if tool.rails:
+        return [("0", list(columns))]
     if tool.numbers_rails:
         return [(None, shared)]
     if any(role in MEASURES for own in by_gpu.values() for role in _roles(table, tool, own)):
@@ -111,9 +156,10 @@ def _split(table: Table, tool: Tool, columns: Sequence[Column]) -> list[tuple[st
     return [(None, shared)]
 
 
-def _roles(table: Table, tool: Tool, columns: Sequence[Column]) -> Roles:
-    roles: Roles = {}
-    claimed: set[int] = set()
+def _roles(table: Table, tool: Tool, columns: Sequence[Column], *, by_unit: bool = True) -> Roles:
+    rails = {each: re.fullmatch(tool.rails, each.title) for each in columns} if tool.rails else {}
+    roles: Roles = {RAIL + match[1]: [column] for column, match in rails.items() if match}
+    claimed = {column.index for (column,) in roles.values()}
     for vocabulary in (tool.columns, generic.COLUMNS):
         for role, patterns in vocabulary.items():
             found = [
@@ -124,15 +170,19 @@ def _roles(table: Table, tool: Tool, columns: Sequence[Column]) -> Roles:
             if found:
                 roles[role] = roles.get(role, []) + found
                 claimed.update(column.index for column in found)
+    roles.pop("unused", None)
     for column in roles.pop("memory", []):
         beside_hotspot = any(each.key == "hotspot" for each in columns)
         roles.setdefault("memory_temperature" if beside_hotspot else "memory_activity", [column])
-    _add_by_unit(table, roles, [column for column in columns if column.index not in claimed])
+    rest = [column for column in columns if column.index not in claimed]
+    _add_components(roles, rest)
+    if by_unit and not any(map(is_measure, roles)):
+        _add_only_watts(table, roles, rest)
     return roles
 
 
-def _add_by_unit(table: Table, roles: Roles, rest: Sequence[Column]) -> None:
-    """`xcd_w` and `total_j` say what they are by their units; so does a table's only column of watts."""
+def _add_components(roles: Roles, rest: Sequence[Column]) -> None:
+    """`xcd_w` and `total_j` say what they are by their units."""
     parts = {"aid": signals.IOD} | {part: part for part in PARTS}
     for kind, units in (("power", WATTS), ("energy", JOULES)):
         for column in rest:
@@ -140,14 +190,17 @@ def _add_by_unit(table: Table, roles: Roles, rest: Sequence[Column]) -> None:
                 roles.setdefault(f"{parts[column.key]}_{kind}", [column])
             elif column.key in ("", "total", "gpu", "socket", "board") and column.unit in units:
                 roles.setdefault(kind, [column])
-    if any(role in roles for role in MEASURES):
-        return
-    rest = [column for column in rest[:200] if not _NOT_A_GPU_DRAW.search(column.key)]
+
+
+def _add_only_watts(table: Table, roles: Roles, rest: Sequence[Column]) -> None:
+    """A table's only column of watts, or else of joules, is the GPU's."""
+    rest = [column for column in rest[:_MOST_EXAMINED] if not _NOT_A_GPU_DRAW.search(column.key)]
     for kind, units in (("power", WATTS), ("energy", JOULES)):
         found = [column for column in rest if _is_in(table, column, units)]
         if len(found) == 1:
             roles[kind] = found
-            table.notes.warn(f"{quoted(found[0].title)} was read as the GPU's {kind}, going by its unit.")
+            if found[0].key:
+                table.notes.warn(f"{quoted(found[0].title)} was read as the GPU's {kind}, going by its unit.")
         if found:
             return
 

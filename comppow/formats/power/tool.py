@@ -22,6 +22,10 @@ class Tool:
     dialect: Dialect = PLAIN
     numbers_rails: bool = False
     """Whether the number in a title such as `power1` is a rail's, and not a GPU's."""
+    rails: str | None = None
+    """An expression for the titles of one device's own rails, whose group is the rail's name."""
+    fixed_rate: bool = False
+    """Whether it reads at even steps, so that rows which share a second can be spread over it."""
     mark_lines: str | None = None
     read_marks: Callable[[Sequence[str], int], pd.DataFrame] | None = None
     """Makes a recording's `marks` from the lines that match `mark_lines`, and the first sample's time."""

@@ -1,5 +1,7 @@
 """The numbers of a power log, by role."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -7,42 +9,64 @@ import numpy as np
 from comppow.core.errors import InputError
 from comppow.core.units import format_watts
 from comppow.formats.guessing.magnitudes import in_likely_unit
-from comppow.formats.hints import ROLES
+from comppow.formats.hints import ROLES, map_option
 from comppow.formats.notes import quoted
-from comppow.formats.power.counters import PLAUSIBLE_W
-from comppow.formats.power.roles import MEASURES, POWERS, Roles
-from comppow.formats.tables.columns import MEGAHERTZ, PERCENT, SECONDS, WATTS, Column
-from comppow.formats.tables.numbers import Floats, numbers, stated_unit
-from comppow.formats.tables.table import Cells, Rows
+from comppow.formats.power import throttling
+from comppow.formats.power.plausibility import without_marks
+from comppow.formats.power.roles import RAIL, Roles, is_counter, is_measure, is_power
+from comppow.formats.tables.columns import MEGAHERTZ, SECONDS, WATTS, Column
+from comppow.formats.tables.numbers import Floats, as_floats, plain_text, scales, stated_unit
+from comppow.formats.tables.table import Cells, Rows, Table
 
-_UNITS = {role: units for role, units in ROLES.items() if units and units is not SECONDS}
-_UNITS |= {"limited_time": SECONDS, "limited_share": PERCENT, "limited_ticks": {}, "ticks": {}}
-_NOT_AVAILABLE = (0xFFFF, 0xFFFF_FFFF, float(2**64 - 1))
-"""What AMD's firmware puts in a field that it does not fill."""
-_SW_POWER_CAP = "0x[0-9a-f]*[4567cdef]"
-"""NVML's reasons for a lower clock, with bit 2 set."""
+UNITS = {role: units for role, units in ROLES.items() if units and units is not SECONDS} | throttling.UNITS
+"""The roles that hold plain numbers, and the units that each may have."""
+_MOST_BARE_W = 2_000
+"""No GPU is rated above this, and an embedded one's milliwatts often are."""
 
 
-def read_values(rows: Rows, roles: Roles) -> tuple[dict[str, Floats], dict[str, Column]]:
+def read_values(table: Table, rows: Rows, roles: Roles) -> tuple[dict[str, Floats], dict[str, Column]]:
     """A value or NaN for each row, for the roles that have any; and the column that each came from."""
     values, sources = {}, {}
-    for role in filter(roles.__contains__, _UNITS):
+    rails = {role: WATTS for role in roles if role.startswith(RAIL)}
+    for role, units in (UNITS | rails).items():
         best = 0.0
-        for column in roles[role]:
-            found = _numbers(rows[column], role)
+        for column in roles.get(role, ()):
+            found = role_numbers(rows[column], role, units)
             # A tool may print a field that this GPU leaves empty, beside one that it fills.
             if (coverage := _coverage(found)) > 2 * best:
                 values[role], sources[role], best = found, column, coverage
             if best > len(rows) / 2:
                 break
-    dies = [
-        _numbers(rows[column], "die_clocks")
-        for column in sorted(roles.get("die_clocks", []), key=lambda each: each.key)
-    ]
+        if role in values and is_power(role):
+            _check_bare_watts(table, rows[sources[role]], role, values[role])
+    in_order = sorted(roles.get("die_clocks", []), key=lambda each: each.key)
+    dies = [role_numbers(rows[column], "die_clock", MEGAHERTZ) for column in in_order]
     values |= {f"die_clock_{at}": clock for at, clock in enumerate(dies) if np.isfinite(clock).any()}
-    if "limited_share" not in values and (share := _limited_share(rows, roles)) is not None:
-        values["limited_share"] = share
+    for role in filter(roles.__contains__, throttling.FLAGS):
+        values[role] = np.fmax.reduce([_flag(rows[column]) for column in roles[role]])
+    if "reasons" in roles:
+        values["reasons"] = _bit_mask(rows[roles["reasons"][0]])
     return values, sources
+
+
+def role_numbers(cells: Cells, role: str, units: Mapping[str, float]) -> Floats:
+    """A value for each row in the base unit of `units`, or NaN where the tool had none."""
+    distinct = replace(cells, codes=None)
+    try:
+        text, cell_units = plain_text(distinct)
+        values = without_marks(as_floats(text), role) * scales(distinct, cell_units, units)
+    except InputError:
+        if is_measure(role):
+            raise
+        cells.notes.warn(
+            f"the column {quoted(cells.column.title)} was left out, as its numbers are ambiguous."
+        )
+        return cells.per_row(np.full(len(cells.values), np.nan))
+    if role == "power_cap" and not stated_unit(cells):  # NVML gives milliwatts, and sysfs microwatts.
+        values = in_likely_unit(values, WATTS)
+    if is_measure(role):
+        values[values < 0] = np.nan
+    return cells.per_row(values if is_counter(role) or is_measure(role) else values.astype(np.float32))
 
 
 def _coverage(values: Floats) -> float:
@@ -51,58 +75,32 @@ def _coverage(values: Floats) -> float:
     return count if (values > 0).any() else min(count, 0.1)
 
 
-def _numbers(cells: Cells, role: str) -> Floats:
-    values = cells.per_row(_distinct_numbers(replace(cells, codes=None), role))
-    if role in POWERS:
-        _check_watts(cells, role, values)
-    return values
-
-
-def _distinct_numbers(cells: Cells, role: str) -> Floats:
-    try:
-        values = numbers(cells, _UNITS.get(role, MEGAHERTZ))
-    except InputError:
-        if role in MEASURES:
-            raise
-        cells.notes.warn(
-            f"the column {quoted(cells.column.title)} was left out, as its numbers are ambiguous."
-        )
-        return np.full(len(cells.values), np.nan)
-    if "energy" in role or "ticks" in role or role == "limited_time":
-        return np.where((values < 0) | np.isin(values, _NOT_AVAILABLE[1:]), np.nan, values)
-    if "temperature" not in role:
-        values[values < 0] = np.nan
-    if role == "power_cap" and not stated_unit(cells):  # NVML gives milliwatts, and sysfs microwatts.
-        values = in_likely_unit(np.where(np.isin(values, _NOT_AVAILABLE), np.nan, values), WATTS)
-    large = np.flatnonzero(values >= _NOT_AVAILABLE[0])
-    values[large[np.isin(values[large], _NOT_AVAILABLE)] if role in POWERS else large] = np.nan
-    return values if role in POWERS else values.astype(np.float32)
-
-
-def _check_watts(cells: Cells, role: str, values: Floats) -> None:
+def _check_bare_watts(table: Table, cells: Cells, role: str, values: Floats) -> None:
     known = values[:100_000][values[:100_000] > 0]
-    if not len(known):
+    if not len(known) or stated_unit(cells):
         return
-    if (usual_w := float(np.median(known))) > PLAUSIBLE_W[1] / 4 and not stated_unit(cells):
-        title = quoted(cells.column.title)
+    if (busy_w := float(np.quantile(known, 0.9, method="lower"))) > _MOST_BARE_W:
+        alike = [each for each in table.columns if each.gpu and each.key == cells.column.key]
         raise cells.notes.error(
-            f"the column {title} has no unit, and as watts it would be about {format_watts(usual_w)}. "
-            f"Give --map {role}_mw={title}, or {role}_uw or {role}_w."
+            f"the column {quoted(cells.column.title)} has no unit, and as watts it would be about "
+            f"{format_watts(busy_w)}. If it is in milliwatts, give "
+            f"{map_option(table, f'{role}_mw', alike or [cells.column])}; {role}_uw and {role}_w are others."
         )
-    if role == "power" and not PLAUSIBLE_W[0] * 2 < np.nanmax(values):
-        cells.notes.warn(
-            "its power never passes 2 W, which no working GPU reads. Check the sensor and the unit."
-        )
-    elif usual_w > PLAUSIBLE_W[1]:
-        cells.notes.warn(f"its power is about {format_watts(usual_w)}, which no GPU draws. Check the unit.")
 
 
-def _limited_share(rows: Rows, roles: Roles) -> Floats | None:
-    for role, limited, known in (
-        ("limited_flag", "active", "(not )?active"),
-        ("limited_mask", _SW_POWER_CAP, "0x[0-9a-f]+"),
-    ):
-        for column in roles.get(role, []):
-            if (has := rows[column].matches(known)).any():
-                return np.where(has, 100.0 * rows[column].matches(limited), np.nan)
-    return None
+def _flag(cells: Cells) -> Floats:
+    """1 where a reason is active, and 0 where it is not."""
+    off = cells.matches(r"not[ _]active|inactive|false|no|0(\.0*)?")
+    return np.where(cells.matches(r"active|true|yes|[1-9]\d{0,2}(\.0*)?"), 1.0, np.where(off, 0.0, np.nan))
+
+
+def _bit_mask(cells: Cells) -> Floats:
+    """nvidia-smi writes NVML's reasons in hexadecimal, and DCGM in decimal."""
+    labels = cells.labels()
+    masks = [
+        int(text, 16 if "x" in text else 10)
+        if re.fullmatch(r"0x0*[0-9a-f]{1,4}|[0-9]{1,4}", text)
+        else np.nan
+        for text in map(str.lower, labels.categories)
+    ]
+    return np.array(masks, np.float64).take(labels.codes)

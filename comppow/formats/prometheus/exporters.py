@@ -37,12 +37,12 @@ class Exporter:
 
     def rank_of(self, labels: Labels) -> int | None:
         """The place in `metrics` of a series, if it is one of this exporter's and speaks for a whole GPU."""
-        match = re.fullmatch(self.pattern, labels.get("__name__", ""))
+        match = re.fullmatch(self.pattern, labels.get("__name__", ""), re.IGNORECASE)
         # AMD's partitions after the first report 0 W.
         if not match or self.gpu not in labels or labels.get("gpu_partition_id", "0") not in ("0", "NA"):
             return None
         for rank, metric in enumerate(self.metrics):
-            if metric.name == match[1] and all(
+            if metric.name.lower() == match[1].lower() and all(
                 re.fullmatch(value, labels.get(name, ""), re.IGNORECASE)
                 for name, value in metric.where.items()
             ):
@@ -75,7 +75,8 @@ EXPORTERS = {
         title="AMD's device-metrics-exporter",
         vendor="amd",
         gpu="gpu_id",
-        facts={"card_model": "model", "driver_version": "driver", "vbios_version": "firmware"},
+        # Its `card_model` is a part number.
+        facts={"card_series": "model", "driver_version": "driver", "vbios_version": "firmware"},
         prefix="[a-zA-Z0-9_:]*",
         metrics=(
             Metric("gpu_package_power", "power"),
@@ -90,6 +91,7 @@ EXPORTERS = {
             Metric("gpu_gfx_activity", "compute_activity"),
             Metric("gpu_umc_activity", "memory_activity"),
             Metric("gpu_violation_ppt_residency_accumulated", "limited_ticks"),
+            Metric("gpu_violation_socket_thermal_residency_accumulated", "thermal_ticks"),
             Metric("gpu_violation_current_accumulated_counter", "ticks"),
         ),
     ),
@@ -125,8 +127,12 @@ EXPORTERS = {
             Metric("DCGM_FI_DEV_MEMORY_TEMP", "memory_temperature"),
             Metric("DCGM_FI_DEV_GPU_UTIL", "compute_activity"),
             Metric("DCGM_FI_DEV_MEM_COPY_UTIL", "memory_activity"),
+            Metric("DCGM_FI_DEV_ENFORCED_POWER_LIMIT", "power_cap"),
             Metric("DCGM_FI_DEV_POWER_MGMT_LIMIT", "power_cap"),
             Metric("DCGM_FI_DEV_POWER_VIOLATION", "limited_time", 1e-9),
+            Metric("DCGM_FI_DEV_THERMAL_VIOLATION", "thermal_time", 1e-9),
+            Metric("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", "reasons"),
+            Metric("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", "reasons"),
         ),
     ),
 }

@@ -52,6 +52,7 @@ _AFTER_A_UNIT = ("mean", "avg", "average", "median", "total", "per")
 _BRACKETED = re.compile(r"(.*)[\[(]\s*(?:in )?([^\[\]()]{1,14}?)\s*[\])]\W*", re.DOTALL)
 _WORDS = re.compile(r"[^\W_]+|%")
 _CAMEL_UNIT = re.compile(r"(?<=[a-z]{2})(?=(?:Ns|Us|Ms|Sec|Seconds|W|Watts|J|Joules|MHz|Mhz)$)")
+_GPU_AFTER_UNIT = re.compile(r"^(.+ (?:[mk]?w|watts|[mk]?j|mhz|c|pct|%)) ((?:gpu|card|device) ?\d{1,3})$")
 _GPU = re.compile(
     r"(?:^system |^| )(?:gpu|card|device|dev|accel) ?(\d{1,3})(?= |$)|(?:(?<=^power)|(?<=^gpu power)) ?(\d{1,3})$"
 )
@@ -90,6 +91,7 @@ def _parse(title: str) -> tuple[str, str | None, str | None]:
     words = _WORDS.findall(_CAMEL_UNIT.sub(" ", text).lower())
     if len(words) > 2 and words[-1].isdigit() and unit_named(words[-2]) in WATTS:  # `power_w_0`
         words[-2:] = words[-1], words[-2]
+    words = _GPU_AFTER_UNIT.sub(r"\2 \1", " ".join(words)).split()
     if not unit and (at := _inner_unit(words)):
         words.append(words.pop(at))
     if words and (suffix := unit_named(words[-1])) and _is_unit_suffix(words):
@@ -136,5 +138,6 @@ def matching(columns: Iterable[Column], patterns: Iterable[str]) -> list[Column]
 
 
 def listing(columns: Sequence[Column]) -> str:
+    """The first titles, for a message."""
     titles = list(dict.fromkeys(column.title for column in columns if column.title))
     return ", ".join(map(quoted, titles[:12])) + (f" and {len(titles) - 12} more" if len(titles) > 12 else "")

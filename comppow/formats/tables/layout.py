@@ -17,6 +17,7 @@ SPACES = " "
 _SEPARATORS = ("\t", ";", ",", ", ", "|", SPACES)
 _NUMBER = re.compile(r"\(?[-+]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?:[^\W\d]{1,7}|%|°C)?\)?")
 _MISSING = re.compile(MISSING, re.IGNORECASE)
+_TIME_THEN_NUMBERS = re.compile(r"time(stamp)?( \d\d?)+", re.IGNORECASE)
 _UNIT_ROW_WORDS = re.compile(r"|-|idx|id|[kmg]i?b(/s)?|bool|errs|yyyymmdd|hh:mm:ss", re.IGNORECASE)
 
 # A stamp before the line, as `date`, `ts` or a logger writes it, becomes one cell.
@@ -38,6 +39,8 @@ class Dialect:
     """Lines that hold no data, and need no warning."""
     guess_titles: Callable[[Grid], Sequence[str] | None] | None = None
     """Titles for a file that has no header, from its first rows; an empty one where unknown."""
+    layout: Callable[[Sequence[str]], "Layout | None"] | None = None
+    """Finds a header that is laid out in the tool's own way, in a file's first lines."""
     report: Source | None = None
     """Reads text that is not laid out in rows; see `reports`."""
 
@@ -91,10 +94,15 @@ def header_in(line: str, separator: str) -> tuple[str, ...] | None:
     while cells and not cells[-1]:
         cells.pop()
     words = sum(not _MISSING.fullmatch(cell) for cell in cells)
-    return tuple(cells) if words >= 2 + stamped and not any(map(is_value, cells)) else None
+    # A chart's legend may call each GPU by its number alone.
+    numbered = not stamped and _TIME_THEN_NUMBERS.fullmatch(" ".join(cells[:100]))
+    return tuple(cells) if words >= 2 + stamped and (numbered or not any(map(is_value, cells))) else None
 
 
 def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout | None:
+    """The separator, header and first rows of a text table; None if it has no rows of numbers."""
+    if dialect.layout:
+        return dialect.layout(lines)
     if dialect.ignore:
         lines = ["" if re.search(dialect.ignore, line) else line for line in lines]
     found: list[Layout] = []
@@ -134,7 +142,7 @@ def _layout_with(lines: Sequence[str], separator: str) -> Layout | None:
         for at, row in enumerate(grid)
         if valued[at]
         and sum(map(bool, row)) > 1
-        and (valued[at] != {0} or not header_in(lines[at], separator))
+        and ((0 in valued[at] and len(valued[at]) > 1) or not header_in(lines[at], separator))
     ]
     if not data:
         return None

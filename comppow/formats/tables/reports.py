@@ -60,8 +60,8 @@ def outline(heading: str) -> Source:
     return records
 
 
-def numbered_lines(notes: Notes) -> Iterator[tuple[int, str]]:
+def numbered_lines(notes: Notes, longest: int = _LONGEST_LINE) -> Iterator[tuple[int, str]]:
     """A last line with no newline is left out if it ends in a digit, since its number may be cut short."""
     whole = (block for block in blocks(notes.path, notes) if block[-1] not in b"0123456789.")
     lines = (line for block in whole for line in block.decode().removesuffix("\n").split("\n"))
-    return ((number, line[:_LONGEST_LINE]) for number, line in enumerate(lines, 1) if line.strip())
+    return ((number, line[:longest]) for number, line in enumerate(lines, 1) if line.strip())

@@ -1,6 +1,7 @@
 """Columns of instants and durations, as exact nanoseconds."""
 
 import re
+import shlex
 from dataclasses import replace
 from typing import Any
 
@@ -65,7 +66,7 @@ def instants(cells: Cells, role: str, order: DateOrder | None = None, *, guess: 
                 raise unit_needed(cells, role)
             cells.notes.warn(
                 f"the column {quoted(cells.column.title)} has no unit, and was read as seconds. "
-                f"If it is not, give one, as in --map {role}_ms={quoted(cells.column.title)}."
+                f"If it is not, give one, as in --map {_mapping(f'{role}_ms', cells)}."
             )
         cells = replace(cells, column=cells.column.assuming(unit or "s"))
     return cells.per_row(_nanoseconds(text, values, scales(cells, cell_units, SECONDS)))
@@ -94,8 +95,12 @@ def unit_needed(cells: Cells, role: str) -> InputError:
     title = quoted(cells.column.title)
     return cells.notes.error(
         f"the column {title} has no unit, and its values do not show one. "
-        f"Give --map {role}_s={title}, or {role}_ms, {role}_us or {role}_ns."
+        f"Give --map {_mapping(f'{role}_s', cells)}, or {role}_ms, {role}_us or {role}_ns."
     )
+
+
+def _mapping(role: str, cells: Cells) -> str:
+    return shlex.quote(f"{role}={cells.column.title or cells.column.index + 1}")
 
 
 def _usual_step(values: Floats) -> float:

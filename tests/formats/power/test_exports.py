@@ -1,0 +1,280 @@
+"""Files of monitoring tools and energy meters, each written here the way that its tool's source writes it."""
+
+import csv
+import io
+import json
+import re
+import shlex
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from comppow.analysis.energy import energy_j
+from tests.rigs.importing import energies, warned
+from tests.rigs.printed_reports import ROCM_TABLE, printed
+
+START_S = 1_741_082_400
+
+
+def by_gpu(reading):
+    tracks = reading.content.tracks
+    return {(each.gpu.host, each.gpu.id): pytest.approx(energy_j(each.samples, "total")) for each in tracks}
+
+
+def as_csv(*rows):
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue()
+
+
+def suggested(message):
+    """The values of the `--map` options in a message, as a shell would pass them."""
+    return [shlex.split(each)[0] for each in re.findall(r"--map ((?:'[^']*'|\"'\"|[\w=])+)", message)]
+
+
+def omnistat(metrics, labels=("instance", "card")):
+    """As `export_metrics` in omnistat/query.py builds it. `metrics` gives each one's value by its labels."""
+    frames = []
+    for metric, values in metrics.items():
+        rows = [
+            (pd.Timestamp(START_S + at, unit="s"), *key, float(value))
+            for at in (0, 10, 20)
+            for key, value in values.items()
+        ]
+        frame = pd.DataFrame(rows, columns=["timestamp", *labels, metric]).set_index(["timestamp", *labels])
+        frame = frame.unstack(list(labels))
+        frames.append(frame.set_axis(frame.columns.set_names("metric", level=0), axis=1))
+    return pd.concat(frames, axis=1).to_csv()
+
+
+CARDS = [("n1", "0"), ("n1", "1"), ("n2", "0")]
+OMNISTAT = omnistat(
+    {
+        "rocm_utilization_percentage": dict.fromkeys(CARDS, 90),
+        "rocm_average_socket_power_watts": dict(zip(CARDS, (500, 0, 400), strict=True)),
+    }
+)
+
+
+@pytest.mark.parametrize("columns", [[], ["power=rocm_average_socket_power_watts"]])
+@pytest.mark.parametrize("separator", ",;")
+def test_omnistat_gives_each_hosts_cards_without_the_second_die(files, columns, separator):
+    reading = files.read(OMNISTAT.replace(",", separator), *columns)
+    assert by_gpu(reading) == {("n1", "0"): 10_000, ("n2", "0"): 8000}
+    assert set(reading.content.tracks[0].samples["compute_activity_pct"]) == {90}
+
+
+def test_omnistats_vendor_counters_are_read_and_its_other_files_are_named_by_their_metrics(files):
+    vendor = omnistat(
+        {"omnistat_vendor_accel_power_watts": {("n1", "2", "cray"): 450}}, ("instance", "accel", "vendor")
+    )
+    assert by_gpu(files.read(vendor)) == {("n1", "2"): 9000}
+    assert "'rocm_xgmi_total_read_kilobytes'" in files.refusal(
+        omnistat({"rocm_xgmi_total_read_kilobytes": {CARDS[0]: 5}})
+    )
+
+
+def test_grafanas_series_join_across_pods_and_keep_their_formatted_units(files):
+    title = 'DCGM_FI_DEV_POWER_USAGE{{Hostname="{}", gpu="0", pod="{}"}}'.format
+    text = as_csv(
+        ["Time", title("a", "x"), title("a", "y"), title("b", "z")],
+        ["2025-03-04 10:00:00", "300 W", "", "1.2 kW"],
+        ["2025-03-04 10:00:30", "300 W", "", "1.2 kW"],
+        ["2025-03-04 10:01:00", "", "300 W", "1.2 kW"],
+    )
+    for content in (text, ("sep=,\r\n" + text).encode("utf-16")):
+        assert by_gpu(files.read(content)) == {("a", "0"): 18_000, ("b", "0"): 72_000}
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        ['nvidia_smi_power_draw_watts{uuid="a"}', 'nvidia_smi_power_draw_watts{uuid="b"}'],
+        ['{Hostname="n", gpu="0"}', '{Hostname="n", gpu="1"}'],
+        ['{instance="a"}', '{instance="b"}'],
+        ["node-a GPU 0", "node-b GPU 0"],
+        ["0", "1"],
+        ["it's left", "a,b=x"],
+    ],
+)
+def test_the_map_that_a_refusal_suggests_reads_every_gpu(files, titles):
+    text = as_csv(["Time", *titles], *([(START_S + at) * 1000, "300 W", "200 W"] for at in range(4)))
+    message = files.refusal(text)
+    assert "column 2" not in message
+    assert list(by_gpu(files.read(text, *suggested(message))).values()) == [900, 600]
+
+
+def test_a_legend_of_gpus_with_formatted_watts_needs_no_map(files):
+    text = as_csv(["Time", "GPU 0", "GPU 1"], *([(START_S + at) * 1000, "300 W", "200 W"] for at in range(4)))
+    assert files.energies(text) == {"0": 900, "1": 600}
+
+
+def test_bare_milliwatts_are_asked_about_for_every_gpu_at_once(files):
+    lines = ["time_s,gpu0_power,gpu1_power,gpu1_clock_mhz", "0,2800,2500,900", "2,2800,2500,900"]
+    message = files.refusal(lines)
+    assert "milliwatts" in message
+    reading = files.read(lines, *suggested(message))
+    assert energies(reading) == {"0": 5.6, "1": 5}
+    assert ["clock_mhz" in each.samples for each in reading.content.tracks] == [False, True]
+
+
+def test_a_chart_of_wandb_runs_keeps_them_apart_and_skips_the_bands(files):
+    titles = [
+        f"{run} - system/gpu.0.powerWatts{band}" for run in ("a - 1", "b") for band in ("", "__MIN", "__MAX")
+    ]
+    rows = [
+        [at, *(["300", "1", "999", "", "", ""] if at % 2 else ["", "", "", "200", "1", "999"])]
+        for at in range(6)
+    ]
+    reading = files.read(as_csv(["Relative Time (Process)", *titles], *rows))
+    assert by_gpu(reading) == {("a - 1", "0"): 1200, ("b", "0"): 800}
+    assert "2 runs" in warned(reading)
+
+
+def test_wandbs_events_count_a_gpu_once_and_are_no_sweep(files):
+    values = {
+        "0.powerWatts": 300,
+        "process.0.powerWatts": 300,
+        "0.enforcedPowerLimitWatts": 400,
+        "1.powerWatts": 50,
+    }
+    events = [
+        {"_runtime": at, "_timestamp": START_S + at}
+        | {f"system.gpu.{key}": each for key, each in values.items()}
+        for at in (0, 15, 30)
+    ]
+    for content in (pd.DataFrame(events).to_csv(), list(map(json.dumps, events))):
+        reading = files.read(content)
+        assert by_gpu(reading) == {(None, "0"): 9000, (None, "1"): 1500}
+        assert set(reading.content.tracks[0].samples["power_limit_w"]) == {400}
+
+
+def zeus(*windows):
+    """Windows of a name, a start and a length, on GPUs 2 and 3 at 300 W and 200 W."""
+    rows = (
+        f"{START_S + start},{name},{length},{300 * length},{200 * length}" for name, start, length in windows
+    )
+    return ["start_time,window_name,elapsed_time,gpu2_energy,gpu3_energy", *rows]
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 30)), min_size=1, max_size=12))
+def test_zeus_windows_count_each_moment_once_however_they_nest(files, spans):
+    covered = {second for start, length in spans for second in range(start, start + length)}
+    reading = files.read(zeus(*(("step", *span) for span in spans)))
+    samples = reading.content.tracks[0].samples
+    assert energies(reading) == {"2": 300 * len(covered), "3": 200 * len(covered)}
+    unmeasured_s = samples["unmeasured_s"].iloc[-1] if "unmeasured_s" in samples else 0
+    assert unmeasured_s == max(covered) + 1 - min(covered) - len(covered)
+
+
+def test_zeus_windows_become_marks(files):
+    marks = files.read(zeus(("train", 0, 10), ("eval", 10, 2))).content.marks
+    assert list(zip(marks["name"], marks["end_ns"] - marks["start_ns"], strict=True)) == [
+        ("train", 10**10),
+        ("eval", 2 * 10**9),
+    ]
+
+
+def codecarbon(*runs):
+    """Runs of an end, an ID, seconds, the GPUs' kWh, their number and the PUE."""
+    header = "timestamp,project_name,run_id,duration,emissions,"
+    header += "gpu_power,gpu_energy,energy_consumed,gpu_count,gpu_model,pue"
+    row = "2025-03-04T{}:00,demo,{},{},0.01,123,{},2.5,{count},{count} x NVIDIA A40,{}".format
+    return [header, *(row(*run[:4], run[5], count=run[4]) for run in runs)]
+
+
+def test_a_codecarbon_row_is_a_run_and_a_flush_is_not(files):
+    runs = [
+        ("10:30", "a", 1800, 0.1, 1, 1),
+        ("11:00", "a", 3600, 0.25, 1, 1),
+        ("15:00", "b", 1800, 0.15, 1, 1.5),
+    ]
+    reading = files.read(codecarbon(*runs))
+    (track,) = reading.content.tracks
+    assert energies(reading) == {"0": 0.35 * 3.6e6}
+    assert (track.gpu.model, track.samples["unmeasured_s"].iloc[-1]) == ("A40", 3.5 * 3600)
+
+
+def test_codecarbons_sum_is_shared_among_its_gpus_as_an_estimate(files):
+    reading = files.read(codecarbon(("11:00", "a", 3600, 1, 4, 1)))
+    assert energies(reading) == dict.fromkeys("0123", 900_000)
+    assert reading.content.tracks[0].sensor.origin == "estimated"
+
+
+def test_codecarbon_without_a_gpu_is_refused_and_map_names_another_energy(files):
+    lines = codecarbon(("11:00", "a", 3600, 0.0, "", 1))
+    assert "measured no GPU" in files.refusal(lines)
+    assert files.energies(lines, "energy=energy_consumed") == {"0": 9e6}
+    assert files.energies(lines, "power=gpu_power") == {"0": 123 * 3600}
+
+
+def test_a_mapped_counter_outranks_the_power_beside_it(files):
+    lines = ["time_s,power_w,used_j", *(f"{at},50,{300 * at}" for at in range(5))]
+    assert files.energies(lines, "energy=used_j") == {"0": 1200}
+
+
+JETSONS = {
+    "AGX Orin": (
+        "GR3D_FREQ 90%@[900,900] " + "cv0@-256C " * 40 + "gpu@50.5C VDD_GPU_SOC 12000mW/9000mW NC 0mW/0mW",
+        {"VDD_GPU_SOC_w": 12, "clock_mhz": 900, "temperature_c": 50.5},
+    ),
+    "AGX Xavier": ("GR3D_FREQ 90% GPU@-256C GPU 4500/100 CV 0/0", {"GPU_w": 4.5, "CV_w": 0}),
+    "Nano": (
+        "IRAM 0/252kB(lfb 252kB) GR3D_FREQ 90%@76 POM_5V_IN 3100/3000 POM_5V_GPU 160/160",
+        {"total_w": 3.1, "POM_5V_IN_w": 3.1, "POM_5V_GPU_w": 0.16, "clock_mhz": 76},
+    ),
+    "Thor": (
+        "GR3D_FREQ 90% gpu@53C/60C VDD_GPU 23000mW/20000mW/30000mW",
+        {"VDD_GPU_w": 23, "temperature_c": 53},
+    ),
+}
+TEGRA_START = "RAM 2000/8000MB (lfb 4x4MB) SWAP 0/1978MB (cached 0MB) CPU [10%@1200,off] "
+
+
+@pytest.mark.parametrize("board", JETSONS)
+def test_tegrastats_keeps_each_rail_under_its_name_with_and_without_times(files, board):
+    line, expected = JETSONS[board]
+    assert "--interval" in files.refusal([TEGRA_START + line] * 3)
+    bare = files.samples([TEGRA_START + line] * 3, interval_s=1)
+    stamped = files.samples([f"03-04-2025 10:00:0{at} {TEGRA_START}{line}" for at in range(3)])
+    assert list(stamped.pop("time_ns") - bare.pop("time_ns")) == [START_S * 10**9] * 3
+    for samples in (bare, stamped):
+        assert samples.iloc[0].to_dict() == pytest.approx(expected | {"compute_activity_pct": 90})
+
+
+def test_tegrastats_rows_within_a_second_are_spread_over_it(files):
+    lines = [f"03-04-2025 10:00:0{at // 4} {TEGRA_START}VDD_IN 5000mW/5000mW" for at in range(3, 14)]
+    assert list(files.samples(lines)["time_ns"]) == [
+        START_S * 10**9 + at * 250_000_000 for at in range(3, 14)
+    ]
+
+
+def test_sruns_labels_are_taken_off_and_tell_nodes_apart(files):
+    lines = printed(ROCM_TABLE).splitlines()
+    plain = by_gpu(files.read(lines))
+    assert by_gpu(files.read([f"0: {line}" for line in lines])) == plain
+    both = files.read(["starting", *(f"{task:2}: {line}" for line in lines for task in (0, 10)), " 3: hello"])
+    assert by_gpu(both) == {
+        (f"task {task}", gpu): joules for task in (0, 10) for (_, gpu), joules in plain.items()
+    }
+
+
+def test_rocm_smis_node_id_is_no_host(files):
+    lines = ["device,Average Graphics Package Power (W),Node ID", "card0,200.0,1", "card1,300.0,2"]
+    assert by_gpu(files.read(lines * 2, interval_s=1)) == {(None, "0"): 200, (None, "1"): 300}
+
+
+def test_one_runs_total_is_no_log(files):
+    assert "one run of a sweep" in files.refusal('{"energy": 3000.0, "step": 20}')
+
+
+def test_4096_gpus_named_by_uuid_are_read_and_one_more_is_refused(files):
+    def log(count):
+        rows = (f"{START_S + at},n{gpu // 8},GPU-{gpu:08x}-0,300" for at in (0, 10) for gpu in range(count))
+        return ["timestamp,hostname,uuid,power.draw [W]", *rows]
+
+    tracks = files.read(log(4096)).content.tracks
+    assert len({each.gpu.id for each in tracks}) == len(tracks) == 4096
+    assert "more than 4,096 GPUs" in files.refusal(log(4097))
