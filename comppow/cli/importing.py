@@ -39,7 +39,7 @@ Offset = Annotated[
 
 
 def command(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files, plain or gzipped, or folders.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Files, plain or compressed, or folders.")],
     columns: ColumnMap = None,
     interval: Interval = None,
     dates: Dates = None,
@@ -56,6 +56,7 @@ def command(
       comppow import nvidia-smi.csv kernels.csv
     """
     from comppow.operations.importing.files import import_files
+    from comppow.store.results import any_result
 
     with progress_bar() as progress:
         item = import_files(
@@ -69,4 +70,4 @@ def command(
             offset_s=None if offset is None else parse_seconds(offset, signed=True),
             progress=progress,
         )
-    emit(item.document(), as_json)
+    emit(any_result(item) or item.document(), as_json)

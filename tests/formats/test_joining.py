@@ -21,3 +21,9 @@ def test_time_between_traces_is_not_silently_called_idle(files, store):
 
     assert not warnings(11)
     assert "Nothing was traced for 30 s between a.csv and b.csv" in warnings(40)[0]
+
+
+def test_an_import_is_named_after_its_first_file_or_folder(files, store):
+    path = files.write(["time_s,power_w", "0,100", "2,100"], "run 7/smi.csv")
+    names = [import_files(store, [each]).name for each in (path, f"{path.parent}/")]
+    assert [*names, import_files(store, [path], name="mine").name] == ["smi.csv", "run 7", "mine"]

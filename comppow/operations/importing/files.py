@@ -10,8 +10,10 @@ import pandas as pd
 from comppow.core.errors import InputError
 from comppow.core.progress import Progress, quiet
 from comppow.core.recording import Alignment, Recording
+from comppow.core.results.recording import ImportedFile
+from comppow.core.results.sweep import SweepSummary
 from comppow.core.sweep import Sweep
-from comppow.core.text import counted
+from comppow.core.text import counted, encodable
 from comppow.core.units import NS_PER_S
 from comppow.formats.detection import read_file
 from comppow.formats.folders import Found, files_in
@@ -45,7 +47,8 @@ def import_files(
     hints = Hints(
         named=parse_map(columns), interval_s=interval_s, dates=cast(DateOrder | None, dates), gpus=gpus
     )
-    readings, skipped = _read_all(files_in(paths), hints, progress)
+    given = list(paths)
+    readings, skipped = _read_all(files_in(given), hints, progress)
     sweeps = [each for each in readings if isinstance(each.content, Sweep)]
     recordings = [each for each in readings if isinstance(each.content, Recording)]
     if sweeps and recordings:
@@ -54,28 +57,30 @@ def import_files(
             "which cannot form one item. Import them one at a time."
         )
     sources = tuple(str(each.path) for each in readings)
-    details = {
-        "files": [
-            {
-                "path": source.encode(errors="replace").decode(),
-                "format": each.format,
-                "dropped_rows": each.dropped_rows,
-            }
-            for source, each in zip(sources, readings, strict=True)
-        ]
-    }
+    files = tuple(
+        ImportedFile(
+            path=source.encode(errors="replace").decode(), format=each.format, dropped_rows=each.dropped_rows
+        )
+        for source, each in zip(sources, readings, strict=True)
+    )
+    name = name or _default_name(given)
     if sweeps:
-        from comppow.store.sweeps import write_sweep
+        from comppow.store.sweeps import put_sweep
 
         sweep = join_sweeps(sweeps)
         sweep = replace(sweep, warnings=(*sweep.warnings, *skipped))
-        return write_sweep(store, sweep, Meta(kind="sweep", name=name, sources=sources), details)
+        return put_sweep(store, sweep, SweepSummary(name=name, sources=sources, files=files))
 
     from comppow.operations.record.storing import save_recording
 
     recording = _combine(recordings, offset_s, progress)
     meta = Meta(kind="recording", name=name, sources=sources, warnings=tuple(skipped))
-    return save_recording(store, recording, meta, details, progress=progress)
+    return save_recording(store, recording, meta, {"files": files}, progress=progress)
+
+
+def _default_name(paths: Sequence[str | os.PathLike[str]]) -> str:
+    """The first file's or folder's name. It keeps its ending, so that it is seldom taken for an ID or `latest`."""
+    return encodable(os.path.basename(os.path.abspath(paths[0])))
 
 
 def _read_all(
