@@ -46,7 +46,7 @@ class Outcome:
 
     @property
     def allowed(self) -> bool:
-        """Whether it took effect, and keeps to every bound whatever the noise."""
+        """Whether it took effect, and keeps to every bound at the bad end of its own interval."""
         return self.fault is None and self.breach is None
 
 
@@ -114,10 +114,21 @@ def _combined(one: float | None, other: float | None) -> float | None:
 def _outcome(choice: Choice, flaw: Fault | None, pool: Pool, goal: Goal) -> Outcome:
     measured = pool.measurements[choice]
     time_margin, energy_margin = (None, None) if choice == pool.baseline else margins(measured, pool.base)
+    scatter = None if choice == pool.baseline else pool.scatter
+    if scatter:  # The baseline is a single reading too.
+        time_margin, energy_margin = math.sqrt(2) * scatter.time_margin, math.sqrt(2) * scatter.energy_margin
     mean = time_s, energy_j = measured.time_s, measured.energy_j
     doubt_s, doubt_j = time_s * (time_margin or 0), energy_j * (energy_margin or 0)
     best, worst = (time_s - doubt_s, energy_j - doubt_j), (time_s + doubt_s, energy_j + doubt_j)
     found = _compared(choice, mean, best, worst, pool, goal)
+    if scatter:
+        # The best of many readings is a lucky one, so its gain must show on the curve too.
+        curve_s, curve_j = scatter.curve.get(choice, mean)
+        base_score = goal.score(pool.base.time_s, pool.base.energy_j)
+        curve_gain = 1 - goal.score(curve_s + doubt_s, curve_j + doubt_j) / base_score
+        # Scatter is weaker evidence than repeats. It does not overrule a reading that is within the bounds.
+        breach = None if found.plausible else found.breach
+        found = replace(found, sure_gain=min(found.sure_gain, curve_gain), breach=breach)
     return replace(
         found,
         measurement=measured,

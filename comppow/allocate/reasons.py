@@ -1,16 +1,17 @@
 """Advice in words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from comppow.allocate.pick import Outcome
+from comppow.allocate.pick import Outcome, within
 from comppow.core.affinity import Affinity, Criticality
 from comppow.core.goal import OBJECTIVES, Goal
 from comppow.core.recommendation import WORTHWHILE_GAIN
 from comppow.core.setting import CAPS, Setting
 from comppow.core.signals import XCD
 from comppow.core.sweep import Choice
+from comppow.core.text import counted
 from comppow.core.units import format_seconds
 from comppow.core.verdict import Verdict
 from comppow.models.pooling import Pool
@@ -93,7 +94,7 @@ def after_experiment(verdict: Verdict, from_rows: NoChange | None) -> NoChange:
     )
 
 
-def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool) -> tuple[str, ...]:
+def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool, goal: Goal) -> tuple[str, ...]:
     """What was left out, and doubts about the data."""
     baseline = pool.baseline
     ignored = [each for each in judged.values() if each.fault and not each.fault.applied]
@@ -102,14 +103,7 @@ def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool) -> tupl
     found = [f"Left out: {_fault(each)}." for each in ignored[:_NOTED_FAULTS]]
     if len(ignored) > _NOTED_FAULTS:
         found.append(f"Left out: {len(ignored) - _NOTED_FAULTS} more settings that were not applied.")
-    if pool.outlying:
-        runs = (
-            "1 run far from its repeats"
-            if len(pool.outlying) == 1
-            else f"{len(pool.outlying):,} runs far from their repeats"
-        )
-        others = " and elsewhere" if len(set(pool.outlying)) > 1 else ""
-        found.append(f"Left out: {runs}, at {pool.outlying[0]}{others}.")
+    found += _on_noise(chosen, pool, goal)
     setting, base = chosen.choice.setting, baseline.setting
     if any(
         (getattr(each.setting, cap) or 0) > (getattr(base, cap) or math.inf)
@@ -123,6 +117,23 @@ def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool) -> tupl
             "A cap seldom speeds work up, so part of this saving may be noise. Repeat the measurement."
         )
     return tuple(found)
+
+
+def _on_noise(chosen: Outcome, pool: Pool, goal: Goal) -> Iterator[str]:
+    if pool.outlying:
+        repeats = "its repeats" if len(pool.outlying) == 1 else "their repeats"
+        others = " and elsewhere" if len(set(pool.outlying)) > 1 else ""
+        yield f"Left out: {counted(len(pool.outlying), 'run')} far from {repeats}, at {pool.outlying[0]}{others}."
+    if pool.baseline_excess:
+        yield (
+            f"The baseline took {pool.baseline_excess:.1%} longer than the trend of the caps allows, as a cold first "
+            "run does. Percentages are against that trend. Repeat the baseline to be sure."
+        )
+    if pool.scatter and chosen.slowdown_interval:
+        note = "Nothing was repeated, so the intervals come from the scatter about a smooth curve."
+        if not within(chosen.slowdown_interval[1], goal.max_slowdown):
+            note += " The pick is within the noise of the slowdown budget, and may be over it. Repeat it to be sure."
+        yield note
 
 
 def _inconclusive(why: str, would_settle: str) -> NoChange:

@@ -9,22 +9,31 @@ from comppow.allocate.pick import Outcome, confirmed, outcomes, pick
 from comppow.allocate.subjects import Subject, subjects
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
+from comppow.core.origin import weakest
 from comppow.core.recommendation import Alternative, Recommendation
 from comppow.core.setting import Setting
 from comppow.core.sweep import JOSTLING, Changes, Choice, Sweep, format_changes
 from comppow.core.verdict import Verdict
 from comppow.models.pooling import Pool, pool
+from comppow.models.trend import with_trend
 
 
-def recommend(sweep: Sweep, goal: Goal, *, critical: str | None = None) -> list[Recommendation]:
-    """The best measured setting of each workload. `critical` names a pair's critical operator, as a hint."""
+def recommend(
+    sweep: Sweep, goal: Goal, *, critical: str | None = None, trend: bool = True
+) -> list[Recommendation]:
+    """The best measured setting of each workload.
+
+    `critical` names a pair's critical operator, as a hint. `trend` judges rows without repeats by a smooth curve.
+    """
     if not sweep.points:
         raise InputError("This sweep has no measurement, so there is nothing to recommend.")
     goal = goal_for(sweep, goal)
     critical = critical or sweep.critical
     verdicts = {each.workload: each for each in sweep.verdicts if each.goal == goal}
-    found = (_advise_on(each, goal, critical, verdicts.get(each.workload)) for each in subjects(sweep))
-    return [replace(each, origin=sweep.origin) for each in found]
+    found = (
+        _advise_on(each, goal, critical, verdicts.get(each.workload), trend=trend) for each in subjects(sweep)
+    )
+    return [replace(each, origin=weakest([sweep.origin, each.origin])) for each in found]
 
 
 def goal_for(sweep: Sweep, goal: Goal) -> Goal:
@@ -39,10 +48,14 @@ def per_gpu(goal: Goal, gpus: int) -> Goal:
     return replace(goal, host_power_w=goal.host_power_w / max(gpus, 1))
 
 
-def _advise_on(subject: Subject, goal: Goal, hint: str | None, verdict: Verdict | None) -> Recommendation:
+def _advise_on(
+    subject: Subject, goal: Goal, hint: str | None, verdict: Verdict | None, *, trend: bool
+) -> Recommendation:
     if not subject.readings:
         return _no_advice(subject)
     pooled = pool(subject.readings)
+    if trend and not verdict:
+        pooled = with_trend(pooled)
     judged = outcomes(pooled, goal)
     chosen = pick(judged.values(), judged[pooled.baseline])
     kept = reasons.against_change(judged, pooled.baseline, goal) if chosen.choice == pooled.baseline else None
@@ -58,6 +71,7 @@ def _advise_on(subject: Subject, goal: Goal, hint: str | None, verdict: Verdict 
     advice = Recommendation(
         workload=subject.workload,
         device=subject.device,
+        origin="estimated" if pooled.baseline_excess else "measured",
         setting=chosen.choice.setting,
         env=dict(chosen.choice.env),
         energy_saving_pct=100 * chosen.saving,
@@ -77,7 +91,9 @@ def _advise_on(subject: Subject, goal: Goal, hint: str | None, verdict: Verdict 
         criticality=critical,
         partition_gain=pairs.partition_gain(pooled, comm_cus) if comm_cus and repartitioned else None,
         alternatives=_alternatives(judged, chosen, pooled.baseline),
-        notes=subject.notes + reasons.notes(chosen, judged, pooled) + (verdict.notes if verdict else ()),
+        notes=subject.notes
+        + reasons.notes(chosen, judged, pooled, goal)
+        + (verdict.notes if verdict else ()),
     )
     return _with_accounts(advice, chosen, pooled, goal)
 

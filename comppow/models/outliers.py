@@ -14,6 +14,8 @@ _DEVIATIONS = 4
 """Noise alone puts fewer than one run in a hundred so far from the median of three."""
 _SURE_ALONE = 0.1
 """A run this far off is an outlier by one pair of its repeats. The bar falls with the root of more pairs."""
+_BASELINE_BAR = 0.6
+"""Of the bar, for a slow baseline. To keep one flatters every cap, and to drop one wrongly only costs a little gain."""
 _MOST_PAIRED = 30
 """Of one setting's repeats, which bounds the number of pairs."""
 
@@ -51,5 +53,6 @@ def _far(logs: Sequence[float], repeated: Mapping[Choice, Sequence[int]], baseli
             usual = min(logs[place] for place in own)  # Of two baselines, the lower flatters no cap.
         else:
             continue
-        far |= {place for place in own if abs(logs[place] - usual) > bar}
+        above = bar * _BASELINE_BAR if choice == baseline else bar
+        far |= {place for place in own if not -bar <= logs[place] - usual <= above}
     return far

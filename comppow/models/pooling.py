@@ -14,8 +14,18 @@ from comppow.models.outliers import outliers
 
 Reading = tuple[Choice, Measurement]
 
-# With fewer repeats than this, Student's t makes an interval too wide to say anything.
-_LEAST_DEGREES_OF_FREEDOM = 3
+LEAST_DEGREES_OF_FREEDOM = 3
+"""With fewer, Student's t makes an interval too wide to say anything."""
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The noise of single readings about a smooth curve. Margins are relative 95% half-widths."""
+
+    time_margin: float
+    energy_margin: float
+    curve: Mapping[Choice, tuple[float, float]]
+    """Seconds and joules, for the choices that it was fitted to."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,10 @@ class Pool:
     """The highest reading of each metric, which is what a limit is held to."""
     outlying: tuple[Choice, ...] = ()
     """The choice of each reading that was left out as an outlier."""
+    scatter: Scatter | None = None
+    """From `with_trend`, where nothing was repeated."""
+    baseline_excess: float | None = None
+    """From `with_trend`: by what fraction the baseline's reading exceeded the estimate that stands for it."""
 
     @property
     def base(self) -> Measurement:
@@ -132,7 +146,7 @@ def _without_drift(readings: list[Reading], baseline: Choice) -> list[Reading]:
     places = [index for index, (choice, _) in enumerate(readings) if choice == baseline]
     gaps = [after - before for before, after in pairwise([-1, *places, len(readings)])]
     # Pairs in random order put up to two settings between baselines.
-    if len(places) <= _LEAST_DEGREES_OF_FREEDOM or not 2 <= max(gaps) <= 3:
+    if len(places) <= LEAST_DEGREES_OF_FREEDOM or not 2 <= max(gaps) <= 3:
         return readings
     time_factors, energy_factors = (
         _drift_factors(places, [getattr(readings[place][1], name) for place in places], len(readings))
@@ -159,7 +173,7 @@ def _drift_factors(places: list[int], values: list[float], count: int) -> list[f
 def _scatter(repeated: list[list[float]]) -> float | None:
     """The relative 95% half-width of one reading, from the repeats of all settings together."""
     freedom = sum(len(group) - 1 for group in repeated)
-    if freedom < _LEAST_DEGREES_OF_FREEDOM:
+    if freedom < LEAST_DEGREES_OF_FREEDOM:
         return None
     logs = [list(map(math.log, group)) for group in repeated]
     squares = sum(

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from comppow.allocate.recommend import recommend
@@ -60,3 +62,55 @@ def test_an_outlier_still_counts_against_a_limit():
         row(1500, 120, 48_000, metrics={"p99_ms": 900}),
     ]
     assert not only(*points, limits={"p99_ms": 500}).change
+
+
+def single_runs(seed, noise, time_s=lambda clock: 100, power_w=lambda clock: 500):
+    rng = random.Random(seed)
+    for clock in range(2000, 900, -75):
+        run_s = time_s(clock) * rng.gauss(1, noise)
+        yield row(clock, run_s, run_s * power_w(clock) * rng.gauss(1, noise / 2))
+
+
+def test_without_repeats_caps_that_do_nothing_are_seldom_advised():
+    found = [only(*single_runs(seed, 0.01)) for seed in range(100)]
+    assert sum(each.change for each in found) <= 5
+    assert sum(each.outcome == "inconclusive" for each in found) >= 85
+
+
+def test_without_repeats_intervals_come_from_the_scatter_about_a_curve():
+    def time_s(clock):
+        return 90 + 10 * 2000 / clock
+
+    found = [only(*single_runs(seed, 0.005, time_s, lambda clock: clock / 4)) for seed in range(100)]
+    assert all(each.change for each in found)
+    held = over = unwarned = 0
+    for each in found:
+        true_pct = time_s(each.setting.clock_mhz) - 100
+        low, high = each.slowdown_interval_pct
+        held += low <= true_pct <= high
+        over += true_pct > 2
+        unwarned += true_pct > 2 and not any("may be over it" in note for note in each.notes)
+    assert held >= 85
+    assert over > 10
+    assert unwarned <= 3
+
+
+def test_a_bend_is_not_taken_for_noise():
+    found = only(*single_runs(0, 0, lambda clock: 100 * max(1, 1450 / clock), lambda clock: clock / 4))
+    assert (found.setting.clock_mhz, found.slowdown_interval_pct, found.notes) == (1475, None, ())
+
+
+def test_a_lone_cold_baseline_is_set_by_the_curve_of_the_caps():
+    def time_s(clock):
+        return 112 if clock == 2000 else 100 + (2000 - clock) / 100
+
+    found = only(*single_runs(0, 0, time_s, lambda clock: clock / 4))
+    assert (found.setting.clock_mhz, found.slowdown_pct) == (1850, pytest.approx(1.5))
+    assert found.origin == "estimated"
+    assert "baseline took 12.0% longer" in found.notes[0]
+
+
+def test_a_gpu_that_throttles_may_truly_run_faster_under_a_cap():
+    caps = [row(clock, 95 + (1800 - clock) / 100, clock * 20) for clock in (1800, 1700, 1600)]
+    found = only(row(2000, 100, 50_000, achieved_clock_mhz=1700), *caps)
+    assert (found.slowdown_pct, found.origin) == (pytest.approx(-3), "measured")

@@ -174,7 +174,8 @@ def test_affinity_comes_from_the_best_evidence(workload, measured, component, so
 def test_the_pick_is_the_least_energy_within_the_budget(table, budget):
     base_s, base_j = table[max(table)]
     least_j = min(energy_j for time_s, energy_j in table.values() if time_s <= base_s * (1 + budget + 1e-12))
-    found = only(*(row(clock, *values) for clock, values in table.items()), max_slowdown=budget)
+    rows = (row(clock, *values) for clock, values in table.items())
+    (found,) = recommend(sweep_of(*rows), Goal(max_slowdown=budget), trend=False)  # These rows are exact.
     assert found.energy_saving_pct == pytest.approx(100 * (1 - least_j / base_j), abs=1e-6)
 
 
@@ -198,7 +199,9 @@ def test_noise_in_time_does_not_pass_for_the_saving_of_caps_that_are_never_reach
     found = only(*slack)
     assert not found.change
     assert "does not bind" in found.reason
-    assert only(*slack, capped(35, 1.01, 34)).setting.power_cap_w == 35
+    assert only(*slack, capped(20, 1.01, 19)).setting.power_cap_w == 20
+    # Times that scatter by 7% cannot show a saving of 10%.
+    assert "35 W" in only(*slack, capped(35, 1.01, 34)).reason
     assert "may be noise" in only(*slack[3:]).notes[0]
 
 

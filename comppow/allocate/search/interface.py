@@ -53,7 +53,6 @@ def search(
         return require(measured, Measurement, "What measure returns")
 
     readings = Search(choices=choices, goal=goal, max_points=max_points).run(read)
-    points = (
-        Point(workload="", setting=choice.setting, measurement=measured) for choice, measured in readings
-    )
-    return recommend(Sweep(points=tuple(points)), goal)[0]
+    points = (Point.of("", *reading) for reading in readings)
+    # The search has sized the noise by repeats, and found none where they agreed to the last digit.
+    return recommend(Sweep(points=tuple(points)), goal, trend=False)[0]

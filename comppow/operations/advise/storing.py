@@ -61,7 +61,13 @@ def put_advice(
         advice = Advice(
             name=name,
             headline=_headline(action, evidence),
-            origin=weakest([origin, *(item.meta.origin for item in sources)]),
+            origin=weakest(
+                [
+                    origin,
+                    *(item.meta.origin for item in sources),
+                    *(each.origin for each in evidence.recommendations),
+                ]
+            ),
             command=tuple(evidence.command),
             sources=tuple(item.id for item in sources),
             partial=bool(ending and ending.problem),

@@ -15,6 +15,7 @@ from comppow.core.setting import CAPS, Setting
 from comppow.core.sweep import Changes, Choice
 from comppow.models.pooling import Pool, pool
 from comppow.models.response.fit import fit
+from comppow.models.trend import with_trend
 from comppow.store.item import Item
 from comppow.store.recommendations import KINDS, read_advising
 from comppow.store.sweeps import read_sweep
@@ -75,7 +76,7 @@ _sweep = lru_cache(maxsize=8)(read_sweep)
 @lru_cache(maxsize=64)
 def _pool(sweep: Item, index: int) -> Pool | None:
     readings = subjects(_sweep(sweep))[index].readings
-    return pool(readings) if readings else None
+    return with_trend(pool(readings)) if readings else None
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ import msgspec
 from comppow.allocate.recommend import recommend
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
+from comppow.core.origin import weakest
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.recommendation import Recommendations
 from comppow.store.item import Item
@@ -36,7 +37,7 @@ def recommend_sweep(
     result = msgspec.structs.replace(
         about or Recommendations(),
         headline=headline_of(found),
-        origin=source.meta.origin,
+        origin=weakest(each.origin for each in found),
         sources=(source.id,),
         partial=source.meta.partial,
         warnings=source.meta.warnings,
