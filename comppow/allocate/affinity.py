@@ -6,7 +6,7 @@ from comppow.core.affinity import Affinity
 from comppow.core.errors import InputError
 from comppow.core.measurement import Measurement
 from comppow.core.signals import DIES, HBM, IOD, XCD
-from comppow.core.workload import Collective, Gemm, Operator, parse_workload
+from comppow.core.workload import Collective, Copy, Gemm, Operator, parse_workload
 
 # Peak BF16 FLOP/s over HBM bandwidth is 150 on an A100, 250 on an MI300X and 300 on an H100.
 _RIDGE_FLOP_PER_BYTE = 200.0
@@ -40,13 +40,17 @@ def profiled(amounts: Mapping[str, float]) -> Affinity | None:
 
 
 def from_intensity(flops: float, memory_bytes: float, dtype: str = "bf16") -> Affinity:
+    """XCD above the roofline's ridge, and HBM below it."""
     compute_bound = flops >= memory_bytes * _RIDGE_FLOP_PER_BYTE * _RIDGE_SHARE[dtype]
     return Affinity(component=XCD if compute_bound else HBM, source="intensity")
 
 
 def from_shape(operator: Operator) -> Affinity | None:
+    """The affinity that an operator's kind and size imply."""
     if isinstance(operator, Gemm):
         return from_intensity(operator.flops, operator.least_bytes, operator.dtype)
+    if isinstance(operator, Copy):
+        return Affinity(component=HBM, source="intensity")
     return Affinity(component=IOD, source="intensity") if isinstance(operator, Collective) else None
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.analysis.kernel_classes import COMM, classes_of
-from comppow.analysis.spans import in_order
+from comppow.core.spans import in_order
 from comppow.core.units import NS_PER_S
 
 Floats = NDArray[np.float64]

@@ -158,6 +158,7 @@ def test_a_partitions_gain_is_split_into_freed_cus_and_freed_power():
         ("job", {"compute_activity_pct": 100, "memory_activity_pct": 85}, "hbm", "activity"),
         ("gemm:8192x8192x8192", {"component_energy_j": {"hbm": 3}}, "xcd", "intensity"),
         ("gemm:1x8192x8192", {}, "hbm", "intensity"),
+        ("copy:1GB", {}, "hbm", "intensity"),
         ("all-reduce:1GB", {}, "iod", "intensity"),
         (PAIR, {}, "xcd", "added"),
     ],
