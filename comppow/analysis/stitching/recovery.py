@@ -23,6 +23,9 @@ _PROBED_READINGS = 1000
 _BLOCKS = 30
 _RESTING = 0.3
 """Of the way from idle to peak power."""
+_STEADY = 0.02
+"""Of the mean, as a standard deviation: a sensor's noise, and not the job's phases."""
+_FEW_READINGS = 20
 _GAP_ALLOWANCE_W, _GAP_ALLOWANCE = 30.0, 0.3
 """A GPU keeps its clock up between kernels: an RTX 3090 draws 30 W over idle for 2 s after one."""
 _BELOW_IDLE = 0.005
@@ -124,18 +127,25 @@ class Recovery:
 
 
 def _around(timeline: Timeline, readings: Readings, idle_w: Floats | None, slack_s: float) -> Readings:
-    """The readings during the trace, and for a while on each side where the job does not run on untraced."""
+    """The readings during the trace, and for a while on each side where one level of power explains them."""
     margin_s = slack_s + max(1.5 * (not readings.counter), 10 * readings.period_s)
     bounds_s = timeline.edges_s[[0, 0, -1, -1]] + [-margin_s, 0, readings.period_s, 2 * margin_s]
     early, first, last, late = np.searchsorted(readings.end_s, bounds_s)
     power_w = readings.power_w[:, 0]
-    if last - first < 20:
+    if last - first < _FEW_READINGS:
         return readings.take(slice(early, late))
     resting_w = 0.0 if idle_w is None else idle_w[0] + _RESTING * (power_w[first:last].max() - idle_w[0])
     # A long window takes its time to fall, so only the later half of the tail shows whether the GPU rests.
     sides = power_w[early:first], power_w[(last + late) // 2 : late]
-    before, after = (np.count_nonzero(side < resting_w) >= 0.9 * len(side) for side in sides)
+    before, after = (_is_one_level(side, resting_w) for side in sides)
     return readings.take(slice(early if before else first, late if after else last))
+
+
+def _is_one_level(power_w: Floats, resting_w: float) -> bool:
+    """Whether the GPU rests, or the job runs on untraced at a steady power."""
+    if np.count_nonzero(power_w < resting_w) >= 0.9 * len(power_w):
+        return True
+    return bool(power_w.std() < _STEADY * power_w.mean())
 
 
 def _overlooked(timeline: Timeline, prior: Prior, readings: Readings, best: Response) -> list[Response]:

@@ -18,6 +18,8 @@ MIN_SIGHTINGS = 3
 PROFILE_IT = "`comppow profile` runs a kernel in bursts that can be resolved."
 
 _FINE_TOLERANCE = 0.01
+_LEAST_WINDOW = 0.1
+"""Of the update period. A steady load leaves the window unknown, and an A100's is a quarter of its period."""
 _PHASES = 20
 _PROBED_EXECUTIONS = 500
 _UNLIKE_KERNELS = 0.4
@@ -68,6 +70,8 @@ def judge(
 def unseen(recovery: Recovery, start_s: Floats, end_s: Floats) -> str | None:
     """Why the readings miss too much of a kernel with these executions, if they do."""
     readings, (delay_s, window_s, lag_s) = recovery.readings, recovery.response
+    if not readings.counter:
+        window_s = max(window_s, _LEAST_WINDOW * readings.period_s)
     some = np.sort(np.random.default_rng(0).permutation(len(start_s))[:_PROBED_EXECUTIONS])
     edges_s = np.linspace(start_s[some], end_s[some], _PHASES + 1, axis=1) + delay_s
     reading = np.searchsorted(readings.end_s, edges_s[:, :-1])
