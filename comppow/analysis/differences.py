@@ -1,4 +1,8 @@
-"""Whether two figures differ by more than their noise."""
+"""Whether two figures differ by more than their noise.
+
+Scatter within a run says nothing of how far whole runs differ, so every interval also holds a margin between runs:
+measured where a command was repeated, and assumed where it was not.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +12,10 @@ from statistics import fmean
 from comppow.core.intervals import half_width_of_mean
 from comppow.core.results.comparison import Difference, Verdict
 
+ASSUMED_BETWEEN_RUNS = {"s": 0.02, "W": 0.02, "J": 0.028}
+"""The 95% half-width of one run, by unit. It assumes that time and power each vary by 1% from run to run."""
+_DWARFS_NOISE = 0.15
+"""A change that needs no interval: it is nearly four times the assumed one for energy."""
 _ROUNDING = 1e-6
 
 
@@ -19,40 +27,56 @@ class Figure:
     unit: str
     value: float
     margin: float | None = None
-    """The half-width of its 95% interval, as a fraction of the value."""
+    """The half-width of its 95% interval within the run, as a fraction of the value."""
     blocks: tuple[float, ...] = ()
     """The same number over equal, consecutive parts of the run."""
+    between_runs: float | None = None
+    """The relative 95% half-width of one run among repeats of it, where there are some."""
 
 
 def difference(a: Figure, b: Figure) -> Difference:
-    change = b.value / a.value - 1 if a.value else None
-    half = None if change is None else _half_width(a, b)
-    verdict: Verdict
-    if math.isclose(a.value, b.value, rel_tol=_ROUNDING):
+    """How B differs from A. The verdict is firm only beyond the noise between runs."""
+    if not a.value:
+        verdict: Verdict = "noise unknown" if b.value else "within noise"
+        return Difference(
+            metric=a.metric,
+            unit=a.unit,
+            a=a.value,
+            b=b.value,
+            change_pct=None,
+            interval_pct=None,
+            verdict=verdict,
+        )
+    change = b.value / a.value - 1
+    # `known` is the noise that was measured, and `half` adds what must be assumed.
+    half = known = _half_width_within(a, b)
+    if a.between_runs is not None and b.between_runs is not None:
+        half = known = math.hypot(known or 0, math.hypot(a.between_runs, b.between_runs) * (1 + change))
+    elif known is not None:
+        half = math.hypot(known, math.sqrt(2) * ASSUMED_BETWEEN_RUNS[a.unit] * (1 + change))
+    if abs(change) <= max(known or 0, _ROUNDING):
         verdict = "within noise"
-    elif change is None or half is None:
+    elif abs(change) <= (_DWARFS_NOISE if half is None else half):
         verdict = "noise unknown"
     else:
-        verdict = "within noise" if abs(change) <= half else "higher" if change > 0 else "lower"
+        verdict = "higher" if change > 0 else "lower"
     return Difference(
         metric=a.metric,
         unit=a.unit,
         a=a.value,
         b=b.value,
-        change_pct=None if change is None else 100 * change,
-        interval_pct=None
-        if change is None or half is None
-        else (100 * (change - half), 100 * (change + half)),
+        change_pct=100 * change,
+        interval_pct=None if half is None else (100 * (change - half), 100 * (change + half)),
         verdict=verdict,
     )
 
 
-def margin_of_mean(values: Sequence[float]) -> float | None:
-    """The relative 95% half-width of the mean of independent values."""
-    return half_width_of_mean(values) / fmean(values) if len(values) > 1 and fmean(values) > 0 else None
+def margin_of_one(values: Sequence[float]) -> float:
+    """The relative 95% half-width of one of two or more positive, independent values."""
+    return half_width_of_mean(values) * math.sqrt(len(values)) / fmean(values)
 
 
-def _half_width(a: Figure, b: Figure) -> float | None:
+def _half_width_within(a: Figure, b: Figure) -> float | None:
     """Of the ratio of B to A: the wider of what the margins and the blocks give."""
     widths = []
     if a.margin is not None and b.margin is not None:

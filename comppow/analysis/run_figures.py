@@ -16,6 +16,7 @@ from comppow.core.units import NS_PER_S
 BLOCKS = 10
 """Neighbouring readings are alike, so noise is judged between long parts of a run, not between readings."""
 _LEAST_READINGS = BLOCKS + 5
+MEAN_POWER, STEP_TIME, STEP_ENERGY = "Mean power", "Time per step", "Energy per step"
 
 
 def run_figures(recording: Recording, busiest: int, kernel_names: Collection[str]) -> list[Figure]:
@@ -35,9 +36,9 @@ def run_figures(recording: Recording, busiest: int, kernel_names: Collection[str
     parts = [part for part in signals.COMPONENTS if powers and all(part in gpu for gpu in powers)]
     figures = [_summed([gpu[part] for gpu in powers]) for part in parts]
     if step_edges_ns is not None:
-        figures.append(_mean("Time per step", "s", (step_edges_ns[1] - step_edges_ns[0]) / NS_PER_S))
+        figures.append(_mean(STEP_TIME, "s", (step_edges_ns[1] - step_edges_ns[0]) / NS_PER_S))
     if step_energies_j:
-        figures.append(_mean("Energy per step", "J", np.sum(step_energies_j, axis=0)))
+        figures.append(_mean(STEP_ENERGY, "J", np.sum(step_energies_j, axis=0)))
     return figures + kernels
 
 
@@ -59,7 +60,7 @@ def _power(component: str, counter: Series) -> Figure:
     edges_ns = time_ns[0] + np.linspace(0, time_ns[-1] - time_ns[0], BLOCKS + 1).astype(np.int64)
     span_s = (time_ns[-1] - time_ns[0]) / NS_PER_S
     watts = rise_between(counter, edges_ns[:-1], edges_ns[1:]) / (span_s / BLOCKS)
-    metric = "Mean power" if component == signals.TOTAL else f"Mean {component.upper()} power"
+    metric = MEAN_POWER if component == signals.TOTAL else f"Mean {component.upper()} power"
     blocks = tuple(watts.tolist()) if len(time_ns) >= _LEAST_READINGS else ()
     return Figure(metric, "W", float(watts.mean()), blocks=blocks)
 

@@ -1,14 +1,14 @@
 """Telling whether two recordings, profiles or sweeps differ."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import msgspec
 
 from comppow.allocate.subjects import subjects
-from comppow.analysis.differences import Figure, difference, margin_of_mean
-from comppow.analysis.run_figures import run_figures
+from comppow.analysis.differences import Figure, difference, margin_of_one
+from comppow.analysis.run_figures import MEAN_POWER, STEP_ENERGY, STEP_TIME, run_figures
 from comppow.core.errors import InputError
 from comppow.core.origin import weakest
 from comppow.core.profile import KernelProfile
@@ -29,8 +29,14 @@ Subjects = dict[str, list[Figure]]
 """Figures by the kernel or workload that they describe."""
 
 KINDS = ("recording", "profile", "sweep")
+_DURATION, _ENERGY = "Duration", "Energy"
 _LEAST_RUNS = 3
+"""Of two, Student's t is 12.7, and the interval says nothing."""
 _MOST_KERNELS = 8
+_ASSUMED = (
+    "Intervals hold the variation within each run, and assume that time and power vary by 1% between runs. "
+    '"Noise unknown" is a change that such variation could explain.'
+)
 
 
 def compare_items(store: Store, a: str, b: str) -> Comparison:
@@ -44,7 +50,7 @@ def compare_items(store: Store, a: str, b: str) -> Comparison:
         rows, notes = _recordings(store, first, second)
     else:
         read = _kernels if first.kind == "profile" else _settings
-        rows, notes = _by_subject(read(first), read(second)), []
+        rows, notes = _by_subject(read(first), read(second)), [_ASSUMED]
     if not rows:
         raise InputError(
             f"{first.id} and {second.id} have no figure in common, so there is nothing to compare. "
@@ -84,18 +90,23 @@ def _doubts(a: Item, b: Item) -> Iterator[str]:
 
 def _recordings(store: Store, a: Item, b: Item) -> tuple[list[Difference], list[str]]:
     names = [each.name for each in get_result(a, RecordingSummary).top_kernels[:_MOST_KERNELS]]
-    within = _paired(*(run_figures(read_recording(each), _busiest(each), names) for each in (a, b)))
-    runs = [runs_like(store, each, each.meta.setting) for each in (a, b)]
-    margins = _run_to_run(runs)
-    totals = _paired(*(_totals(each, margins or _from_steps(within)) for each in (a, b)))
-    if margins:
-        note = "The intervals of duration and energy come from repeated runs of the same command."
-    else:
+    groups = [runs_like(store, each, each.meta.setting) for each in (a, b)]
+    between = _between_runs(groups)
+    # B may run the same command after an edit, and would then make its own change look like noise.
+    without_b = _between_runs([[run for run in group if run.id != b.id] for group in groups])
+    sides = (run_figures(read_recording(each), _busiest(each), names) for each in (a, b))
+    within = [[replace(each, between_runs=without_b.get(each.metric)) for each in side] for side in sides]
+    totals = [_totals(item, figures, between) for item, figures in zip((a, b), within, strict=True)]
+    if without_b:
         note = (
-            "Intervals come from the variation within each run. With three recordings of one command, "
-            "duration and energy are judged by the variation between runs."
+            "Intervals of totals, of steps and of mean power hold the variation between repeated runs of the same "
+            "command. The others assume 1% between runs."
         )
-    return totals + within, [note]
+    elif between:
+        note = "Intervals of duration and energy come from repeated runs. The others assume 1% between runs."
+    else:
+        note = f"{_ASSUMED} Three recordings of A's command would measure it."
+    return _paired(*totals) + _paired(*within), [note]
 
 
 def _busiest(item: Item) -> int:
@@ -103,29 +114,27 @@ def _busiest(item: Item) -> int:
     return max(range(len(gpus)), key=lambda index: (gpus[index].kernels, gpus[index].mean_power_w or 0))
 
 
-def _run_to_run(groups: Sequence[Sequence[Item]]) -> dict[str, float]:
-    """The margin of one run, from the larger group of repeats."""
-    runs = max(groups, key=len)
-    if len(runs) < _LEAST_RUNS:
+def _between_runs(groups: Sequence[Sequence[Item]]) -> dict[str, float]:
+    """By metric, the margin of one run, from the larger group of repeats. A step is taken to vary as its run does."""
+    costs = [cost_of(run) for run in max(groups, key=len)]
+    if len(costs) < _LEAST_RUNS:
         return {}
-    columns = zip(("Energy", "Duration"), zip(*map(cost_of, runs), strict=True), strict=True)
-    return {metric: (margin_of_mean(values) or 0) * math.sqrt(len(runs)) for metric, values in columns}
+    energy = margin_of_one([energy_j for energy_j, _ in costs])
+    time = margin_of_one([duration_s for _, duration_s in costs])
+    power = margin_of_one([energy_j / duration_s for energy_j, duration_s in costs])
+    return {_ENERGY: energy, STEP_ENERGY: energy, _DURATION: time, STEP_TIME: time, MEAN_POWER: power}
 
 
-def _from_steps(rows: Sequence[Difference]) -> dict[str, float]:
-    """A run of steps is at least as uncertain as its mean step. Each run takes half of the variance."""
-    totals = {"Time per step": "Duration", "Energy per step": "Energy"}
-    return {
-        totals[row.metric]: (row.interval_pct[1] - row.interval_pct[0]) / 200 / math.sqrt(2)
-        for row in rows
-        if row.metric in totals and row.interval_pct
-    }
-
-
-def _totals(item: Item, margins: Mapping[str, float]) -> list[Figure]:
+def _totals(item: Item, within: Sequence[Figure], between: Mapping[str, float]) -> list[Figure]:
+    """Without repeats, a run of steps is at least as uncertain as its mean step."""
     energy_j, duration_s = cost_of(item)
-    totals = (("Duration", "s", duration_s), ("Energy", "J", energy_j))
-    figures = [Figure(metric, unit, value, margins.get(metric)) for metric, unit, value in totals if value]
+    blocks = {} if between else {each.metric: each.blocks for each in within}
+    totals = ((_DURATION, "s", duration_s, STEP_TIME), (_ENERGY, "J", energy_j, STEP_ENERGY))
+    figures = [
+        Figure(metric, unit, value, blocks=blocks.get(step, ()), between_runs=between.get(metric))
+        for metric, unit, value, step in totals
+        if value
+    ]
     exposed_s = [gpu.exposed_comm_s for gpu in get_result(item, RecordingSummary).gpus if gpu.exposed_comm_s]
     if exposed_s:
         figures.append(Figure("Exposed communication", "s", fmean(exposed_s)))

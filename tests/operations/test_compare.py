@@ -3,6 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from comppow.analysis.differences import difference
+from comppow.analysis.run_figures import run_figures
 from comppow.core.recording import Recording
 from comppow.core.setting import Setting
 from comppow.operations.compare import compare_items
@@ -78,3 +80,49 @@ def test_profiles_are_compared_by_component_and_not_with_other_kinds(store, cli)
     )
     assert rows_of(store, free, capped)["all-gather:4GB: XCD power"]["verdict"] == "lower"
     assert "Compare two items of one kind" in cli("compare", free.id, free.meta.sources[0]).error
+
+
+def wandering_run(rng, watts, *, between=0.0, wander=0.0):
+    """Two minutes of steps, whose pace and power differ between runs and wander slowly within one."""
+
+    def drift(count):
+        phase = rng.uniform(0, 2 * np.pi) + np.linspace(0, rng.uniform(0, 2 * np.pi), count)
+        return rng.normal(1, between) + wander * 2**0.5 * np.sin(phase)
+
+    edges = at(np.cumsum(drift(120) * rng.normal(1, 0.005, 120)))
+    marks = pd.DataFrame({"name": "step", "start_ns": edges[:-1], "end_ns": edges[1:]})
+    power = samples(total_w=watts * drift(125) * rng.normal(1, 0.005, 125))
+    return run_figures(Recording(tracks=[track(samples=power)], marks=marks), 0, ())
+
+
+@pytest.mark.parametrize("noise", [{"between": 0.005}, {"wander": 0.01}], ids=str)
+def test_like_runs_are_seldom_called_different_and_400_w_is_told_from_300(noise):
+    rng = np.random.default_rng(0)
+    called = 0
+    for _ in range(60):
+        first, like, lower = (wandering_run(rng, watts, **noise) for watts in (400, 400, 300))
+        called += any(
+            difference(*pair).verdict in ("higher", "lower") for pair in zip(first, like, strict=True)
+        )
+        assert difference(first[0], lower[0]).verdict == "lower"
+    assert called <= 6
+
+
+def test_a_small_change_needs_repeated_runs_to_be_called(store):
+    def stored(seed, watts, command):
+        power = samples(total_w=np.random.default_rng(seed).normal(watts, 0.5, 60))
+        meta = Meta(kind="recording", command=(command,))
+        return save_recording(store, Recording(tracks=[track(samples=power)]), meta, {"exit_status": 0})
+
+    before, after = stored(0, 400, "job"), stored(1, 392, "tuned job")
+    assert rows_of(store, before, after)["Mean power"]["verdict"] == "noise unknown"
+    stored(2, 400.4, "job"), stored(3, 399.6, "job")
+    assert rows_of(store, before, after)["Mean power"]["verdict"] == "lower"
+    # An edit may change what a command does, and that is no noise between runs.
+    assert rows_of(store, before, stored(4, 300, "job"))["Mean power"]["verdict"] == "lower"
+
+
+def test_a_difference_that_dwarfs_any_noise_needs_no_interval(store):
+    a, b = (saved(store, track(samples=samples(total_w=[watts] * 8))) for watts in (400, 300))
+    energy = rows_of(store, a, b)["Energy"]
+    assert (energy["verdict"], energy["interval_pct"]) == ("lower", None)
