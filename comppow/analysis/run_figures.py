@@ -1,13 +1,13 @@
 """The figures by which one recording is compared with another."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.analysis.differences import Figure
-from comppow.analysis.energy import Series, cumulative_j, rise_between
+from comppow.analysis.energy import Series, cumulative_j, known_ns, rise_between
 from comppow.analysis.iterations.recorded import Loop, find_loop
 from comppow.core import signals
 from comppow.core.recording import Recording, Track
@@ -18,23 +18,30 @@ BLOCKS = 10
 _LEAST_READINGS = BLOCKS + 5
 MEAN_POWER, STEP_TIME, STEP_ENERGY = "Mean power", "Time per step", "Energy per step"
 
+_Blocks = tuple[NDArray[np.float64], NDArray[np.float64]]
+"""For each block, its joules and the seconds for which they are known."""
+
 
 def run_figures(recording: Recording, busiest: int, kernel_names: Collection[str]) -> list[Figure]:
     """Power by component, the cost of a step, and the time of the named kernels. `busiest` is a track's index."""
     loop = find_loop(recording.tracks[busiest], recording.marks)
     step_edges_ns = _step_edges_ns(loop)
-    powers: list[dict[str, Figure]] = []
+    readings: dict[tuple[str | None, str], dict[str, list[_Blocks]]] = {}
     step_energies_j = []
     kernels: list[Figure] = []
     for index, track in enumerate(recording.tracks):
-        if counters := _counters(track):
-            powers.append({part: _power(part, counter) for part, counter in counters.items()})
+        counters = _counters(track)
+        for part, counter in counters.items():
+            # A job holds a GPU once for each of its recordings, one after another.
+            pieces = readings.setdefault((track.gpu.host, track.gpu.id), {}).setdefault(part, [])
+            pieces.append(_in_blocks(track, counter))
         if step_edges_ns is not None and signals.TOTAL in counters:
             step_energies_j.append(rise_between(counters[signals.TOTAL], *step_edges_ns))
         if index == busiest and track.kernels is not None:
             kernels = list(_kernel_times(track.kernels, kernel_names))
-    parts = [part for part in signals.COMPONENTS if powers and all(part in gpu for gpu in powers)]
-    figures = [_summed([gpu[part] for gpu in powers]) for part in parts]
+    gpus = list(readings.values())
+    parts = signals.in_order({part for gpu in gpus for part in gpu if all(part in other for other in gpus)})
+    figures = [_summed([_power(part, gpu[part]) for gpu in gpus]) for part in parts]
     if step_edges_ns is not None:
         figures.append(_mean(STEP_TIME, "s", (step_edges_ns[1] - step_edges_ns[0]) / NS_PER_S))
     if step_energies_j:
@@ -55,14 +62,23 @@ def _counters(track: Track) -> dict[str, Series]:
     return {part: counter for part, counter in found.items() if counter and counter[0][-1] > counter[0][0]}
 
 
-def _power(component: str, counter: Series) -> Figure:
+def _in_blocks(track: Track, counter: Series) -> _Blocks:
+    assert track.samples is not None
     time_ns = counter[0]
-    edges_ns = time_ns[0] + np.linspace(0, time_ns[-1] - time_ns[0], BLOCKS + 1).astype(np.int64)
-    span_s = (time_ns[-1] - time_ns[0]) / NS_PER_S
-    watts = rise_between(counter, edges_ns[:-1], edges_ns[1:]) / (span_s / BLOCKS)
+    count = BLOCKS if len(time_ns) >= _LEAST_READINGS else 1
+    edges_ns = time_ns[0] + np.linspace(0, time_ns[-1] - time_ns[0], count + 1).astype(np.int64)
+    starts_ns, ends_ns = edges_ns[:-1], edges_ns[1:]
+    return rise_between(counter, starts_ns, ends_ns), known_ns(
+        track.samples, counter, starts_ns, ends_ns
+    ) / NS_PER_S
+
+
+def _power(component: str, pieces: Sequence[_Blocks]) -> Figure:
+    """One GPU's mean over the time that was read. Only an unbroken run has blocks to pair with another's."""
+    energy_j, known_s = (np.concatenate(each) for each in zip(*pieces, strict=True))
     metric = MEAN_POWER if component == signals.TOTAL else f"Mean {component.upper()} power"
-    blocks = tuple(watts.tolist()) if len(time_ns) >= _LEAST_READINGS else ()
-    return Figure(metric, "W", float(watts.mean()), blocks=blocks)
+    blocks = tuple((energy_j / known_s).tolist()) if len(known_s) == BLOCKS and known_s.all() else ()
+    return Figure(metric, "W", float(energy_j.sum() / known_s.sum()), blocks=blocks)
 
 
 def _summed(gpus: list[Figure]) -> Figure:

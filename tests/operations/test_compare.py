@@ -126,3 +126,16 @@ def test_a_difference_that_dwarfs_any_noise_needs_no_interval(store):
     a, b = (saved(store, track(samples=samples(total_w=[watts] * 8))) for watts in (400, 300))
     energy = rows_of(store, a, b)["Energy"]
     assert (energy["verdict"], energy["interval_pct"]) == ("lower", None)
+
+
+def test_a_hole_in_a_log_does_not_lower_its_mean_power(store):
+    whole = samples(total_w=[400] * 300)
+    a, b = (saved(store, track(samples=each)) for each in (whole, whole.drop(range(60, 240))))
+    assert rows_of(store, a, b)["Mean power"]["b"] == pytest.approx(400)
+
+
+def test_a_gpu_that_a_job_recorded_twice_counts_once():
+    first, second = samples(total_w=[400] * 31), samples(total_w=[200] * 11)
+    second["time_ns"] += 60 * 10**9
+    (power,) = run_figures(Recording(tracks=[track(samples=first), track(samples=second)]), 0, ())
+    assert power.value == pytest.approx((30 * 400 + 10 * 200) / 40)
