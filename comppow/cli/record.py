@@ -8,12 +8,12 @@ from typing import Annotated
 from typer import Option
 
 from comppow.cli.options import AsJson, DeviceSpec, JobCommand, Name, StorePath
-from comppow.cli.output import emit, progress_bar, warn
+from comppow.cli.output import progress_bar
 from comppow.cli.recovery import recovered
 from comppow.cli.steering import print_outcome
 from comppow.core.progress import Progress
 from comppow.core.units import parse_hz, parse_seconds
-from comppow.operations.record.job import Outcome, record_job
+from comppow.operations.record.job import record_job
 from comppow.store.store import Store
 
 

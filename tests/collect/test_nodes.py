@@ -1,7 +1,6 @@
 """A leader and its followers, in virtual time."""
 
 import os
-from types import SimpleNamespace
 
 import pytest
 
@@ -80,7 +79,10 @@ def test_a_node_that_stops_answering_has_the_others_restored_within_30_s_and_end
     cluster.others[0].frozen = True
     cluster.sleep(20)
     assert caps_mhz(cluster) == [free, 1500, free, free]
-    for attempt in (lambda: cluster.nodes.loads([(START_NS, START_NS + 1)]), lambda: cluster.nodes.change(CAP)):
+    for attempt in (
+        lambda: cluster.nodes.loads([(START_NS, START_NS + 1)]),
+        lambda: cluster.nodes.change(CAP),
+    ):
         with pytest.raises(ControlError, match="On n2: comppow stopped answering"):
             attempt()
 

@@ -26,7 +26,9 @@ class VirtualNode:
         return self.cluster.now_ns() + self.offset_ns
 
     def loads(self, spans):
-        return self.cluster.meter.loads([(start - self.offset_ns, end - self.offset_ns) for start, end in spans])
+        return self.cluster.meter.loads(
+            [(start - self.offset_ns, end - self.offset_ns) for start, end in spans]
+        )
 
     def cap_mhz(self):
         return self.share.node.devices[0].open_control().get("clock_mhz")
