@@ -5,14 +5,18 @@ import gzip
 import json
 import socket
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from comppow.collect.injected.comppow_trace import pci_address
+from comppow.collect.job.environment import marks_environment, trace_environment
+from comppow.collect.job.launch import run_job
 from comppow.collect.job.tracing import add_kernels
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
+from comppow.store.spool.layout import TRACES
 from tests import needs
 
 TRAINING = """
@@ -106,7 +110,7 @@ def test_a_gpus_kernels_go_to_the_track_with_its_pci_address(tmp_path):
     recording, cost = add_kernels(Recording(tracks=[Track(gpu=gpu) for gpu in gpus]), tmp_path, gpus)
     assert recording.tracks[0].kernels is None
     assert recording.tracks[1].kernels["start_ns"].tolist() == [base_ns + 5000]
-    assert cost["overhead_pct"] == pytest.approx(10)
+    assert cost.overhead_pct == pytest.approx(10)
 
 
 @pytest.mark.parametrize(
@@ -121,3 +125,82 @@ def test_an_older_pytorchs_gpus_are_named_by_its_runtime(monkeypatch, hip, funct
     monkeypatch.setattr(ctypes, "CDLL", lambda path: SimpleNamespace(**{function: answer}))
     torch = SimpleNamespace(cuda=SimpleNamespace(get_device_properties=str), version=SimpleNamespace(hip=hip))
     assert [pci_address(torch, index) for index in (0, 1)] == [None, "0000:c6:00"]
+
+
+STEPPING = """
+import multiprocessing, torch
+def train(*devices, graph=False):
+    for _ in range(30):
+        for device in devices:
+            torch.gemm(device)
+        if graph:
+            torch.cuda.CUDAGraph().replay()
+        torch.step(train)
+"""
+
+
+@pytest.fixture
+def trace_gpus(tmp_path, monkeypatch):
+    """Traces a program on a stand-in for a GPU build. Gives the GPUs with kernels, the cost and the warnings."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "rigs" / "gpu_torch"))
+    monkeypatch.delenv("TEARDOWN_CUPTI", raising=False)
+    gpus = [Gpu(id=str(index), host=socket.gethostname(), pci=f"0000:0{index}:00.0") for index in range(4)]
+
+    def run(program, **version):
+        env = marks_environment(tmp_path) | trace_environment(tmp_path, None)
+        env["STAND_IN_TORCH"] = json.dumps(version)
+        assert run_job([sys.executable, "-c", STEPPING + program], env=env) == 0
+        empty = Recording(tracks=[Track(gpu=gpu) for gpu in gpus])
+        recording, cost = add_kernels(empty, tmp_path / TRACES, gpus)
+        busy = [track.gpu.id for track in recording.tracks if track.kernels is not None]
+        return busy, cost, " ".join(recording.warnings)
+
+    return run
+
+
+@pytest.mark.parametrize("version", [{"hip": "6.4.1"}, {"cuda": "12.8"}])
+@pytest.mark.parametrize("devices", ["3", "1,2"])
+def test_kernels_go_to_the_gpus_that_hold_the_model_whatever_the_current_device(trace_gpus, devices, version):
+    busy, _, warnings = trace_gpus(f"train({devices})", **version)
+    assert (busy, warnings) == (devices.split(","), "")
+
+
+def test_forked_workers_are_traced_even_if_they_end_within_the_window(trace_gpus):
+    program = """
+def serve(device):
+    for _ in range(5000):
+        torch.gemm(device)
+        if len(torch._state.events or ()) > 3:
+            return
+workers = [multiprocessing.get_context("fork").Process(target=serve, args=(device,)) for device in (1, 3)]
+for act in ("start", "join"):
+    for worker in workers:
+        getattr(worker, act)()
+"""
+    assert trace_gpus(program, hip="6.4.1")[0] == ["1", "3"]
+
+
+def test_cupti_is_detached_where_that_is_safe(trace_gpus):
+    _, cost, _ = trace_gpus("train(0); assert not torch.stays_attached()", cuda="12.10")
+    assert cost.overhead_pct is not None
+
+
+def test_where_cupti_stays_attached_that_is_said_and_no_overhead_is_claimed(trace_gpus):
+    _, cost, warnings = trace_gpus("train(0); assert torch.stays_attached()", cuda="12.4")
+    assert cost.overhead_pct is None
+    assert "stays attached" in warnings
+
+
+def test_tracing_ends_before_a_graph_replay_that_would_hang(trace_gpus):
+    busy, _, warnings = trace_gpus("train(2); train(2, graph=True)", hip="7.2.26015-fc0010cf6a")
+    assert (busy, warnings) == (["2"], "")
+
+
+def test_a_job_that_would_hang_from_its_first_step_runs_untraced(trace_gpus):
+    _, _, warnings = trace_gpus("train(2, graph=True)", hip="7.2.26015-fc0010cf6a")
+    assert "ROCm 7.2.0" in warnings
+
+
+def test_kernels_that_a_graph_lost_are_reported(trace_gpus):
+    _, _, warnings = trace_gpus("train(2, graph=True)", hip="7.1.0")
+    assert "graph launches whose kernels are missing" in warnings

@@ -18,6 +18,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing import util
 from types import FrameType
 from typing import Any
 
@@ -34,9 +35,15 @@ _WORK = re.compile(
 )
 _LAUNCHER = re.compile(r"(^|[/ ])torchrun( |$)|-m torch\.distributed\.(run|launch)")
 _UNSAFE = ("<frozen importlib._bootstrap>", os.path.join("_dynamo", "convert_frame.py"))
+_HANGING_HIP = "7.2.26015"
+"""ROCm 7.2.0 can deadlock in a graph's replay while a profiler runs (sgl-project/sglang, pull request 34452)."""
+_CUDA_THAT_DETACHES = (12, 6)
+"""From here on PyTorch's own profiler lets CUPTI detach in a job with graphs. Before, that could crash it."""
 
 
 class Tracer:
+    """Opens and closes one process's windows, and reports on the one that it keeps."""
+
     def __init__(self, torch: Any, folder: str, start_s: float | None) -> None:
         self._torch = torch
         self._gpu = bool(torch.version.cuda or torch.version.hip)
@@ -56,6 +63,8 @@ class Tracer:
         self._steps_s: dict[bool, list[float]] = {True: [], False: []}
         """Step times with and without the profiler."""
         self._stepped = False
+        self._attached = False
+        """Whether a closed window has left CUPTI slowing the job."""
 
     def ready(self) -> bool:
         """A profiler would itself initialise the GPU, in launchers and in parents about to fork too."""
@@ -79,7 +88,8 @@ class Tracer:
             return
         self._steps += 1
         traced = self._profiler is not None
-        if self._step_began_s and self._steps > WARM_UP_STEPS and len(self._steps_s[traced]) < STEPS_TIMED:
+        comparable = self._steps > WARM_UP_STEPS and (traced or not self._attached)
+        if self._step_began_s and comparable and len(self._steps_s[traced]) < STEPS_TIMED:
             self._steps_s[traced].append(time.perf_counter() - self._step_began_s)
         if not self._stepped and self._steps >= WARM_UP_STEPS and time.time() >= self._earliest_s:
             self.close()
@@ -103,6 +113,10 @@ class Tracer:
             return
         began_s = time.perf_counter()
         profiler.__exit__(None, None, None)
+        self._attached = bool(self._torch.version.cuda) and os.environ.get("TEARDOWN_CUPTI") != "1"
+        if self._loads_data():
+            self.done = True
+            return
         self._window["end_ns"] = time.time_ns() - round((time.perf_counter() - began_s) * 1e9)
         events = profiler.kineto_results.events()
         worked = self._window["steps"] or any(_WORK.match(event.name()) for event in events)
@@ -124,10 +138,13 @@ class Tracer:
         devices = self._torch.cuda.device_count() if self._gpu and failure is None else 0
         report = {
             "host": os.uname().nodename,
+            "node": os.environ.get("SLURMD_NODENAME"),
             "rank": int(rank) if rank.isdecimal() else None,
             "on_gpu": self._gpu,
             "current": self._torch.cuda.current_device() if devices else None,
             "pci": [pci_address(self._torch, index) for index in range(devices)],
+            "peak_bytes": [self._peak_bytes(index) for index in range(devices)],
+            "stays_attached": self._attached,
             "window": self._kept,
             "paused_s": self._paused_s,
             "traced_steps_s": self._steps_s[True],
@@ -143,11 +160,11 @@ class Tracer:
         self.report()
         self.done = True
 
-    def give_way(self) -> None:
-        """Only one profiler can run, and the job's own comes first."""
+    def give_way(self, why: str = "the job runs a profiler of its own") -> None:
+        """End the tracing for the job's sake. The user is told why if that leaves no window."""
         self.finish()
         if self._kept is None:
-            self.report("the job runs a profiler of its own")
+            self.report(why)
 
     def fail(self, error: Exception) -> None:
         self.done = True
@@ -158,7 +175,7 @@ class Tracer:
             self.report(repr(error))
 
     def _open(self, longest_s: float) -> None:
-        if self._torch.utils.data.get_worker_info() is not None:
+        if self._loads_data():
             self.done = True
             return
         if self._torch.autograd._profiler_enabled():
@@ -173,6 +190,15 @@ class Tracer:
         self._paused_s += time.perf_counter() - began_s
         self._step_began_s = None
         self.due_s = time.time() + longest_s
+
+    def _loads_data(self) -> bool:
+        return self._torch.utils.data.get_worker_info() is not None
+
+    def _peak_bytes(self, index: int) -> int:
+        """Shows which GPUs the process uses. `.to("cuda:3")` leaves the current device at 0."""
+        with suppress(RuntimeError):  # A pluggable allocator keeps no figures.
+            return int(self._torch.cuda.max_memory_reserved(index))
+        return 0
 
     def _capturing(self) -> bool:
         """Waiting for the device would break a graph that is being captured."""
@@ -202,33 +228,50 @@ def attach(torch: Any, folder: str) -> None:
     launcher = _LAUNCHER.search(" ".join(sys.orig_argv[:3]))
     if not launcher and threading.current_thread() is threading.main_thread():
         start = os.environ.get(START_VARIABLE)
-        _Hooks(torch, Tracer(torch, folder, float(start) if start else None))
+        if tuple(map(int, re.findall(r"\d+", torch.version.cuda or ""))) >= _CUDA_THAT_DETACHES:
+            os.environ.setdefault("TEARDOWN_CUPTI", "1")
+        _Hooks(torch, lambda: Tracer(torch, folder, float(start) if start else None))
 
 
 class _Hooks:
     """Calls the tracer from the job's main thread, one call at a time, and contains its errors."""
 
-    def __init__(self, torch: Any, tracer: Tracer) -> None:
+    def __init__(self, torch: Any, new_tracer: Callable[[], Tracer]) -> None:
         self._torch = torch
-        self._tracer = tracer
-        self._pid = os.getpid()
-        self._inside = threading.Lock()
+        self._new_tracer = new_tracer
         self._signal = signal.SIGRTMAX - 3
         signal.signal(self._signal, self._on_signal)
         sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(self._on_step)
-        prepare = torch.autograd.profiler.profile._prepare_trace
+        self._before(torch.autograd.profiler.profile, "_prepare_trace", lambda: self._tracer.give_way())
+        if (torch.version.hip or "").startswith(_HANGING_HIP):
+            why = "the job replays graphs, which can hang ROCm 7.2.0 under a profiler"
+            self._before(torch.cuda.CUDAGraph, "replay", lambda: self._tracer.give_way(why))
+        # A forked process would inherit the open window. It gets a tracer of its own, as vLLM's workers need.
+        os.register_at_fork(before=lambda: self._call(self._tracer.close), after_in_child=self._begin)
+        atexit.register(self._finish)
+        # The processes that multiprocessing forks end without `atexit`.
+        util.register_after_fork(self, lambda _: util.Finalize(None, self._finish, exitpriority=0))
+        self._begin()
+        if self._tracer.ready():
+            self._call(self._tracer.on_timer, None)
 
-        def prepare_trace(*arguments: Any, **options: Any) -> Any:
-            self._call(tracer.give_way)
-            return prepare(*arguments, **options)
-
-        torch.autograd.profiler.profile._prepare_trace = prepare_trace
-        # A forked data loader would inherit the open window, and gather events for ever.
-        os.register_at_fork(before=lambda: self._call(tracer.close))
-        atexit.register(self._call, tracer.finish)
-        if tracer.ready():
-            self._call(tracer.on_timer, None)
+    def _begin(self) -> None:
+        self._tracer = self._new_tracer()
+        self._pid = os.getpid()
+        self._inside = threading.Lock()
         threading.Thread(target=self._tick, name="comppow trace", daemon=True).start()
+
+    def _finish(self) -> None:
+        self._call(self._tracer.finish)
+
+    def _before(self, owner: Any, method: str, action: Callable[[], None]) -> None:
+        original = getattr(owner, method)
+
+        def preceded(*arguments: Any, **options: Any) -> Any:
+            self._call(action)
+            return original(*arguments, **options)
+
+        setattr(owner, method, preceded)
 
     def _on_signal(self, _: int, frame: FrameType | None) -> None:
         self._call(self._tracer.on_timer, frame)
@@ -239,6 +282,8 @@ class _Hooks:
 
     def _tick(self) -> None:
         tracer = self._tracer
+        # A forked data loader takes a moment to show itself for one.
+        time.sleep(_POLL_S)
         while not tracer.done and signal.getsignal(self._signal) == self._on_signal:
             due_s = tracer.due_s
             if due_s is not None and time.time() >= due_s and tracer.ready():

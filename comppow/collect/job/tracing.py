@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import msgspec
 import pandas as pd
@@ -12,6 +11,7 @@ import pandas as pd
 from comppow.core.errors import ComppowError
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Alignment, Recording, Track
+from comppow.core.results.recording import TraceCost
 from comppow.core.text import counted
 from comppow.core.units import NS_PER_S, format_seconds
 from comppow.formats import traces
@@ -23,6 +23,10 @@ _NOTHING = (
     "later, keeps PYTHONPATH, and is still at work when the window opens."
 )
 _ON_CPU = "This PyTorch has no GPU, so the trace holds CPU operators, in tracks of their own."
+_ATTACHED = (
+    "CUDA's profiler stays attached after the window, which has been reported to slow jobs by 10-20%, so the rest "
+    "of this recording may be slower than the job. It detaches from CUDA 12.6 on, unless TEARDOWN_CUPTI=0."
+)
 _CLOCK_SLACK_NS = NS_PER_S // 10
 
 
@@ -45,11 +49,14 @@ class _Report(msgspec.Struct):
     traced_steps_s: list[float]
     untraced_steps_s: list[float]
     failure: str | None
+    node: str | None = None
+    peak_bytes: list[int] = []
+    stays_attached: bool = False
 
 
 def add_kernels(
     recording: Recording, folder: Path, gpus: Sequence[Gpu]
-) -> tuple[Recording, dict[str, Any] | None]:
+) -> tuple[Recording, TraceCost | None]:
     """The recording with kernels, and what tracing cost. `gpus` are its tracks' GPUs, in order."""
     kernels: dict[Gpu, list[pd.DataFrame]] = {gpu: [] for gpu in gpus}
     reports, warnings = [], []
@@ -58,6 +65,8 @@ def add_kernels(
             report = msgspec.json.decode(path.read_bytes(), type=_Report)
             if report.failure:
                 warnings.append(f"Tracing stopped in a process: {report.failure}.")
+            if report.stays_attached:
+                warnings.append(_ATTACHED)
             if report.window:
                 for gpu, frame in _read(path.with_suffix(".trace"), report, report.window, gpus, warnings):
                     kernels.setdefault(gpu, []).append(frame)
@@ -84,7 +93,10 @@ def add_kernels(
 def _read(
     path: Path, report: _Report, window: _Window, gpus: Sequence[Gpu], warnings: list[str]
 ) -> Iterator[tuple[Gpu, pd.DataFrame]]:
-    tracks = (traces.read(path) if report.on_gpu else read_host_operators(path)).tracks
+    trace = traces.read(path) if report.on_gpu else read_host_operators(path)
+    # The file's name is ours, and means nothing to the user.
+    warnings += [text.replace(path.name, "The trace") for text in trace.warnings if report.on_gpu]
+    tracks = trace.tracks
     for place, track in enumerate(tracks):
         frame = track.kernels
         if frame is None or frame.empty:
@@ -111,12 +123,25 @@ def _sampled(place: int, used: int, report: _Report, gpus: Sequence[Gpu]) -> Gpu
 
     A trace's own numbers are no guide: ROCm's count the CPUs first, and PyTorch's order need not be ours.
     """
-    if report.host not in {gpu.host for gpu in gpus} or used not in (1, len(report.pci)):
+    if not {report.host, report.node or report.host} & {gpu.host for gpu in gpus}:
         return None
-    address = report.pci[(report.current or 0) if used == 1 else place] if report.pci else None
+    indices = _devices_used(report, used)
+    if len(indices) != used:
+        return None
+    address = report.pci[indices[place]]
     if address is None:
         return gpus[0] if len(gpus) == len(report.pci) == 1 else None
     return next((gpu for gpu in gpus if address in (gpu.pci or "").lower()), None)
+
+
+def _devices_used(report: _Report, count: int) -> list[int]:
+    """PyTorch's indices of the `count` GPUs on which a process held the most memory, in order."""
+    holding = [index for index, size in enumerate(report.peak_bytes) if size]
+    if holding:
+        return sorted(sorted(holding, key=lambda index: -report.peak_bytes[index])[:count])
+    if count == 1 and report.pci:
+        return [report.current or 0]
+    return list(range(len(report.pci)))
 
 
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame | None:
@@ -126,29 +151,30 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame | None:
     return frame.astype({"name": "category"})
 
 
-def _cost(reports: Sequence[_Report]) -> dict[str, Any]:
+def _cost(reports: Sequence[_Report]) -> TraceCost:
     windows = [report.window for report in reports if report.window]
     ratios = [
         median(report.traced_steps_s) / median(report.untraced_steps_s)
         for report in reports
         if report.traced_steps_s and report.untraced_steps_s
     ]
-    cost: dict[str, Any] = {
-        "processes": len(reports),
-        "start_ns": min(window.start_ns for window in windows),
-        "window_s": max(window.end_ns - window.start_ns for window in windows) / NS_PER_S,
-        "steps": max(window.steps for window in windows) or None,
-        "paused_s": max(report.paused_s for report in reports),
-        "overhead_pct": 100 * (median(ratios) - 1) if ratios else None,
-    }
-    steps = f" ({counted(cost['steps'], 'step')})" if cost["steps"] else ""
-    slowdown = (
-        "its slowdown within the window is unknown, for want of optimizer steps to compare"
-        if cost["overhead_pct"] is None
-        else f"traced steps took {cost['overhead_pct']:+.1f}% against the others"
+    window_s = max(window.end_ns - window.start_ns for window in windows) / NS_PER_S
+    steps = max(window.steps for window in windows)
+    paused_s = max(report.paused_s for report in reports)
+    if ratios:
+        overhead_pct = 100 * (median(ratios) - 1)
+        slowdown = f"traced steps took {overhead_pct:+.1f}% against the others"
+    else:
+        overhead_pct = None
+        slowdown = "its slowdown within the window is unknown, for want of untraced steps to compare"
+    length = format_seconds(window_s) + (f" ({counted(steps, 'step')})" if steps else "")
+    return TraceCost(
+        processes=len(reports),
+        start_ns=min(window.start_ns for window in windows),
+        window_s=window_s,
+        steps=steps or None,
+        paused_s=paused_s,
+        overhead_pct=overhead_pct,
+        summary=f"Traced {length} of {counted(len(reports), 'rank')}. "
+        f"Tracing held the job up for {format_seconds(paused_s)}, and {slowdown}.",
     )
-    cost["summary"] = (
-        f"Traced {format_seconds(cost['window_s'])}{steps} of {counted(len(reports), 'rank')}. "
-        f"Tracing held the job up for {format_seconds(cost['paused_s'])}, and {slowdown}."
-    )
-    return cost
