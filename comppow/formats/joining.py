@@ -149,19 +149,25 @@ def _in_sequence(pieces: Sequence[Piece]) -> Track:
 
 
 def _continued(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Each file's counters start at 0. They go on from the file before, at its mean rate unless the pause is a hole."""
-    if any(signals.UNMEASURED in frame for frame in frames):
-        frames = [
-            frame.assign(**{signals.UNMEASURED: frame.get(signals.UNMEASURED, 0.0)}) for frame in frames
-        ]
+    """Each file's counters start at 0, and go on from the file before.
+
+    They cross a short pause at that file's mean rate. A hole, or the time between windows, adds nothing.
+    """
     samples = pd.concat(frames, ignore_index=True)
-    in_hole = holes(samples[signals.TIME].to_numpy())[np.cumsum(list(map(len, frames[:-1]))) - 1]
+    lengths = list(map(len, frames))
+    starts, ends = (np.array([frame[signals.TIME].iloc[at] for frame in frames]) for at in (0, -1))
+    pauses_ns = starts[1:] - ends[:-1]
+    unknown = holes(samples[signals.TIME].to_numpy())[np.cumsum(lengths[:-1]) - 1] | (
+        signals.UNMEASURED in samples
+    )
     for name in filter(signals.is_counter, map(str, samples.columns)):
         if not all(name in frame for frame in frames):
             del samples[name]
             continue
-        rises = np.array([frame[name].max() for frame in frames])
-        starts, ends = (np.array([frame[signals.TIME].iloc[at] for frame in frames]) for at in (0, -1))
-        bridges = rises[:-1] / np.maximum(ends - starts, 1)[:-1] * (starts[1:] - ends[:-1]) * ~in_hole
-        samples[name] += np.repeat(np.append(0.0, np.cumsum(rises[:-1] + bridges)), list(map(len, frames)))
+        rises = np.array([frame[name].max() for frame in frames])[:-1]
+        if name == signals.UNMEASURED:
+            bridges = pauses_ns / NS_PER_S
+        else:
+            bridges = np.where(unknown, 0, rises / np.maximum(ends - starts, 1)[:-1] * pauses_ns)
+        samples[name] += np.repeat(np.append(0.0, np.cumsum(rises + bridges)), lengths)
     return samples

@@ -9,29 +9,32 @@ from comppow.formats.power.tool import Tool
 from comppow.formats.tables.layout import Dialect, Layout, split
 
 _MOST_HEADER_ROWS = 20
+_OUTER_ROWS = ("metric", "timestamp")
+"""What the index column holds in the first and the last row of the header."""
 
 
 def _layout(lines: Sequence[str]) -> Layout | None:
     for separator in ",;\t":
         grid = [split(line, separator) for line in lines]
-        names = [row[0].lower() for row in grid[:_MOST_HEADER_ROWS]]
-        if "metric" not in names or "timestamp" not in names:
+        top = [[cell.lower() for cell in row] for row in grid[:_MOST_HEADER_ROWS]]
+        first, last = (next((at for at, row in enumerate(top) if name in row), None) for name in _OUTER_ROWS)
+        if first is None or last is None or len(metrics := grid[first]) == 1:
             continue
-        first, last = names.index("metric"), names.index("timestamp")
-        metrics = grid[first]
-        labels = [row for row in grid[first + 1 : last] if row[0] and len(row) == len(metrics)]
+        index = top[first].index("metric")
+        labels = [row for row in grid[first + 1 : last] if len(row) == len(metrics) and row[index]]
         titles = [
-            metric + "{" + ", ".join(f'{row[0].lower()}="{row[at]}"' for row in labels) + "}"
+            metric + "{" + ", ".join(f'{row[index].lower()}="{row[at]}"' for row in labels) + "}"
             for at, metric in enumerate(metrics)
         ]
+        titles[index] = "timestamp"
         if rows := [row for row in grid[last + 1 :] if len(row) == len(metrics)]:
-            return Layout(separator, len(metrics), rows, ("timestamp", *titles[1:]), header_line=last + 1)
+            return Layout(separator, len(metrics), rows, tuple(titles), header_line=last + 1)
     return None
 
 
 TOOL = Tool(
     name="Omnistat export",
-    signature=r'^"?metric"?[,;\t] ?"?(?:rocm|omnistat)_.*\n+"?instance\b',
+    signature=r'^[ "]*metric[ "]*[,;\t][ "]*(?:rocm|omnistat)_|\b(?:rocm|omnistat)_\w+[ "]*[,;\t][ "]*metric\b',
     vendor="amd",
     dialect=Dialect(layout=_layout),
 )

@@ -85,13 +85,18 @@ def find_groups(table: Table, tool: Tool, hints: Hints) -> list[Group]:
     free = [column for column in table.columns if column.index not in taken]
     if any(map(is_measure, named)):
         return _mapped_groups(table, tool, named, free)
-    groups = [Group(_roles(table, tool, columns) | named, gpu) for gpu, columns in _split(table, tool, free)]
-    groups = [group for group in groups if any(map(is_measure, group.roles))]
+    pieces = [(Group(_roles(table, tool, own) | named, gpu), own) for gpu, own in _split(table, tool, free)]
+    groups = [group for group, _ in pieces if any(map(is_measure, group.roles))]
     if not groups:
         raise table.notes.unknown_kind(
             f"it has no power or energy column that can be told. Its columns are {listing(table.columns)}. "
             f"{_power_advice(table, free)}; if none is, record again with power included."
         )
+    for group, own in pieces:
+        if not any(map(is_measure, group.roles)) and len(_draws_in_watts(table, own)) > 1:
+            raise table.notes.error(
+                f"GPU {group.gpu} has several columns in watts. {_power_advice(table, free)}."
+            )
     for group in groups:
         _check_one_power(table, group)
     return groups
@@ -122,13 +127,25 @@ def _mapped_groups(table: Table, tool: Tool, named: Roles, free: Sequence[Column
 
 
 def _power_advice(table: Table, columns: Sequence[Column]) -> str:
-    rest = [
-        column for column in columns[:_MOST_EXAMINED] if column.gpu or not _NOT_A_GPU_DRAW.search(column.key)
+    # A legend may call each column by its GPU and no more.
+    bare = [
+        each for each in columns if not each.unit and (each.title.isdigit() or (each.gpu and not each.key))
     ]
-    if in_watts := [column for column in rest if _is_in(table, column, WATTS)]:
-        return f"If each in watts is a GPU's power, give {map_option(table, 'power', in_watts)}"
-    worded = [column for column in rest if re.search("power|pwr|watt", column.key) and not column.unit]
-    return f"If one is power, name it as in {map_option(table, 'power', worded[:1]) or '--map power=COLUMN'}"
+    if several := _draws_in_watts(table, columns) or bare:
+        return f"If these are each a GPU's power in watts, give {map_option(table, 'power', several)}"
+    worded = (each for each in columns if re.search("power|pwr|watt", each.key) and not each.unit)
+    likely = [each for each in worded if not _NOT_A_GPU_DRAW.search(each.key)][:1]
+    return f"If one is power, name it as in {map_option(table, 'power', likely) or '--map power=COLUMN'}"
+
+
+def _draws_in_watts(table: Table, columns: Sequence[Column]) -> list[Column]:
+    rest = (each for each in columns[:_MOST_EXAMINED] if not _NOT_A_GPU_DRAW.search(_without_host(each)))
+    return [column for column in rest if _is_in(table, column, WATTS)]
+
+
+def _without_host(column: Column) -> str:
+    """The key of `node7 GPU 0`, whose node is a host and not what is measured."""
+    return column.key.removeprefix("node") if column.gpu else column.key
 
 
 def _split(table: Table, tool: Tool, columns: Sequence[Column]) -> list[tuple[str | None, list[Column]]]:

@@ -9,7 +9,7 @@ TIMES = ("time_stamp", "wall_time", "runtime|relative_time_(process|wall)@s")
 
 # A chart puts the run's name first, and adds `__MIN` and `__MAX` columns. In a shared run `/l:` names the node.
 _TITLE = re.compile(
-    r"(?:(?P<run>.*) - )?system[./]gpu\.(?P<own>process\.)?(?P<gpu>\d+)\.(?P<name>[a-z]+)(?:/l:(?P<node>.+?))?"
+    r"(?:(?P<run>.*) - )?(?:system[./])?gpu\.(?P<own>process\.)?(?P<gpu>\d+)\.(?P<name>[a-z]+)(?:/l:(?P<node>.+?))?"
     r"(?<!__MIN)(?<!__MAX)",
     re.IGNORECASE,
 )

@@ -73,10 +73,10 @@ def window_samples(start_ns: Times, end_ns: Times, energy_j: Floats, notes: Note
     power_w = while_open(energy_j / ((end_ns - start_ns) / NS_PER_S)).clip(0)
     counter = np.append(0.0, np.cumsum(power_w * elapsed_s * measured))
     counters.check_rate(float(counter[-1]), float(elapsed_s[measured].sum()), notes)
-    samples = pd.DataFrame({signals.TIME: time_ns, signals.energy(signals.TOTAL): counter})
-    if not measured.all():
-        samples[signals.UNMEASURED] = np.append(0.0, np.cumsum(elapsed_s * ~measured))
-    return samples
+    unmeasured_s = np.append(0.0, np.cumsum(elapsed_s * ~measured))
+    return pd.DataFrame(
+        {signals.TIME: time_ns, signals.energy(signals.TOTAL): counter, signals.UNMEASURED: unmeasured_s}
+    )
 
 
 def window_marks(rows: Rows, names: Column | None, windows: Windows, chosen: Mask) -> pd.DataFrame | None:

@@ -5,6 +5,7 @@ import numpy as np
 from comppow.core.gpu import Gpu, SensorInfo
 from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
+from comppow.formats.gpu_names import place
 from comppow.formats.hints import Hints
 from comppow.formats.power import windows
 from comppow.formats.reading import Reading
@@ -50,6 +51,7 @@ def read(table: Table, hints: Hints) -> Reading[Recording]:
             tracks.append(Track(gpu=Gpu(id=column.gpu or str(at)), sensor=sensor, samples=samples))
     if not tracks:
         raise notes.error(f"no window has a start, a length and an energy.{notes.losses_told}")
+    tracks.sort(key=lambda track: place(track.gpu))
     marks = windows.window_marks(rows, names, spans, counted_rows)
     return Reading(
         notes.path, NAME, Recording(tracks=tracks, marks=marks, warnings=notes.warnings), notes.dropped

@@ -9,14 +9,14 @@ import numpy as np
 from comppow.core.recording import Recording
 from comppow.formats.hints import ROLES, Hints, map_option
 from comppow.formats.notes import quoted
-from comppow.formats.power import timeline, wandb
+from comppow.formats.power import generic, timeline, wandb
 from comppow.formats.power.plausibility import stray_times
 from comppow.formats.power.roles import is_measure, time_columns
 from comppow.formats.power.values import UNITS, role_numbers
 from comppow.formats.prometheus.exporters import EXPORTERS, Exporter, Labels, Metric
 from comppow.formats.prometheus.series import Series, to_recording
 from comppow.formats.reading import Reading
-from comppow.formats.tables.columns import Column, listing
+from comppow.formats.tables.columns import Column, listing, matching
 from comppow.formats.tables.dates import NO_TIME
 from comppow.formats.tables.numbers import MISSING, Floats, stated_unit
 from comppow.formats.tables.table import Rows, Table
@@ -25,7 +25,8 @@ _SERIES = re.compile(r"(?P<name>[\w:]*) ?\{(?P<labels>.*=.*)\}")
 _LABEL = re.compile(r'(\w+) ?= ?"((?:[^"\\]|\\.)*)"')
 _UNNAMED = "series"
 """The name of a query's result that has none."""
-_GPU_LABELS = ("gpu", "gpu_id", "card", "accel", "minor_number", "index", "device", "uuid", "UUID")
+_MAY_BE_POWER = f"(?!.*(percent|limit|cap|violation)).*(power|watts).*|{_UNNAMED}"
+_GPU_LABELS = ("gpu", "gpu_id", "card", "accel", "minor_number", "index", "device", "uuid")
 # HPE Cray's counters, which Omnistat exports to a file of their own.
 _OMNISTAT_VENDOR = Exporter(
     title="Omnistat",
@@ -57,6 +58,8 @@ def series_table(table: Table, hints: Hints, tool_name: str | None) -> SeriesTab
     elif found := {each: labels for each in table.columns if (labels := _labels_of(each.title))}:
         own = SeriesTable(table, found, [*EXPORTERS.values(), _OMNISTAT_VENDOR], tool_name or "Grafana CSV")
     else:
+        return None
+    if matching((each for each in table.columns if each not in found), generic.COLUMNS["power"]):
         return None
     metrics = {labels["__name__"] for labels in found.values()}
     by_column = (each for each in hints.named if each.role in UNITS and each.column not in metrics)
@@ -107,7 +110,11 @@ def read_series(source: SeriesTable, hints: Hints) -> Reading[Recording]:
 
 def _labels_of(title: str) -> Labels | None:
     match = _SERIES.fullmatch(title)
-    return match and {"__name__": match["name"] or _UNNAMED} | dict(_LABEL.findall(match["labels"]))
+    if not match:
+        return None
+    labels = dict(_LABEL.findall(match["labels"]))
+    # A spreadsheet's titles may have been put in capitals.
+    return {"__name__": match["name"] or _UNNAMED} | {name.lower(): labels[name] for name in labels} | labels
 
 
 def _runs_as_hosts(found: Mapping[Column, Labels]) -> Mapping[Column, Labels]:
@@ -135,9 +142,9 @@ def _exporter(source: SeriesTable, hints: Hints) -> Exporter:
     gpu = next((name for name in _GPU_LABELS if any(name in labels for labels in every)), None)
     if gpu and has_measure:
         return Exporter(title=named[0].column, gpu=gpu, facts={}, metrics=tuple(mapped))
-    likely = next((name for name in names if re.search("power|watts", name, re.IGNORECASE)), None)
+    likely = next((name for name in names if re.fullmatch(_MAY_BE_POWER, name.lower())), "METRIC")
     if gpu:
-        advice = f"If one is power in watts, name it as in --map power={likely or next(iter(names))}."
+        advice = f"If one is power in watts, name it as in --map power={likely}."
     else:
         advice = f"No label names a GPU. If each is one, give {map_option(source.table, 'power_w', source.labels)}."
     metrics = [Column(0, name, "") for name in names]

@@ -63,5 +63,7 @@ def outline(heading: str) -> Source:
 def numbered_lines(notes: Notes, longest: int = _LONGEST_LINE) -> Iterator[tuple[int, str]]:
     """A last line with no newline is left out if it ends in a digit, since its number may be cut short."""
     whole = (block for block in blocks(notes.path, notes) if block[-1] not in b"0123456789.")
-    lines = (line for block in whole for line in block.decode().removesuffix("\n").split("\n"))
+    lines = (
+        line for block in whole for line in block.decode().replace("\xa0", " ").removesuffix("\n").split("\n")
+    )
     return ((number, line[:longest]) for number, line in enumerate(lines, 1) if line.strip())

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comppow.analysis.energy import energy_j
+from comppow.operations.importing.files import import_files
 from tests.rigs.importing import energies, warned
 from tests.rigs.printed_reports import ROCM_TABLE, printed
 
@@ -106,6 +107,22 @@ def test_the_map_that_a_refusal_suggests_reads_every_gpu(files, titles):
     assert list(by_gpu(files.read(text, *suggested(message))).values()) == [900, 600]
 
 
+@pytest.mark.parametrize(
+    ("titles", "unit"), [(["gpu0", "gpu1", "gpu2"], ""), (["GPU 0", "GPU 1", "GPU 0"], " W")]
+)
+def test_no_gpu_of_an_unclear_legend_is_left_out(files, titles, unit):
+    text = as_csv(
+        ["Time", *titles], *([START_S + at, *(f"{w}{unit}" for w in (300, 200, 100))] for at in (0, 1))
+    )
+    energies_j = by_gpu(files.read(text, *suggested(files.refusal(text))))
+    assert list(energies_j.values()) == [300, 200, 100]
+
+
+def test_a_share_of_the_limit_is_not_offered_as_watts(files):
+    text = as_csv(["Relative Time (Process)", "a - system/gpu.0.powerPercent"], [0, 50], [15, 50])
+    assert "'powerPercent'. If one is power in watts, name it as in --map power=METRIC" in files.refusal(text)
+
+
 def test_a_legend_of_gpus_with_formatted_watts_needs_no_map(files):
     text = as_csv(["Time", "GPU 0", "GPU 1"], *([(START_S + at) * 1000, "300 W", "200 W"] for at in range(4)))
     assert files.energies(text) == {"0": 900, "1": 600}
@@ -165,8 +182,7 @@ def test_zeus_windows_count_each_moment_once_however_they_nest(files, spans):
     reading = files.read(zeus(*(("step", *span) for span in spans)))
     samples = reading.content.tracks[0].samples
     assert energies(reading) == {"2": 300 * len(covered), "3": 200 * len(covered)}
-    unmeasured_s = samples["unmeasured_s"].iloc[-1] if "unmeasured_s" in samples else 0
-    assert unmeasured_s == max(covered) + 1 - min(covered) - len(covered)
+    assert samples["unmeasured_s"].iloc[-1] == max(covered) + 1 - min(covered) - len(covered)
 
 
 def test_zeus_windows_become_marks(files):
@@ -195,6 +211,12 @@ def test_a_codecarbon_row_is_a_run_and_a_flush_is_not(files):
     (track,) = reading.content.tracks
     assert energies(reading) == {"0": 0.35 * 3.6e6}
     assert (track.gpu.model, track.samples["unmeasured_s"].iloc[-1]) == ("A40", 3.5 * 3600)
+
+
+def test_the_time_between_two_codecarbon_files_gets_no_energy(files, store):
+    paths = [files.write(codecarbon((f"{end}:00", "a", 3600, 0.25, 1, 1)), f"{end}.csv") for end in (11, 13)]
+    (gpu,) = import_files(store, paths).document()["gpus"]
+    assert (gpu["energy_j"]["total"], gpu["mean_power_w"]) == pytest.approx((1.8e6, 250))
 
 
 def test_codecarbons_sum_is_shared_among_its_gpus_as_an_estimate(files):

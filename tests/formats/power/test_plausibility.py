@@ -5,7 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from comppow.formats.prometheus.exporters import EXPORTERS
+from comppow.formats.prometheus.series import Series, to_recording
 from comppow.operations.importing.files import import_files
+from comppow.operations.record.storing import save_recording
+from comppow.store.item import Meta
 from tests.rigs.importing import energies, warned
 
 START_S = 1_750_000_000
@@ -141,3 +145,24 @@ def test_amds_thermal_residency_is_a_share_of_its_ticks(files):
     titles = "socket_power,accumulation_counter,socket_thermal_accumulated,hbm_thermal_accumulated"
     samples = files.samples(log(titles, [f"300,{1000 * at},0,{250 * at}" for at in range(5)]))
     assert samples["thermal_limited_s"].iloc[-1] == 1
+
+
+def test_runs_that_were_appended_have_no_energy_between_them(files, store):
+    path = files.write(log("power_w", [300] * 20, [*range(10), *range(86_400, 86_410)]))
+    document = import_files(store, [path]).document()
+    assert document["energy_j"]["total"] == 2 * 9 * 300
+    assert "hole" in document["warnings"][0]
+
+
+def test_prometheus_series_pass_the_same_check(store):
+    hours = np.array([*range(25), *range(144, 169)])
+    watts = np.full(len(hours), 300.0)
+    watts[[3, 7]] = 2**47, 90_000
+    series = Series(
+        {"__name__": "DCGM_FI_DEV_POWER_USAGE", "gpu": "0"}, (START_S + hours * 3600) * 1000, watts
+    )
+    recording = to_recording(EXPORTERS["dcgm"], [series])
+    document = save_recording(store, recording, Meta(kind="recording")).document()
+    assert document["energy_j"]["total"] == 300 * 2 * 86_400
+    assert "a power that no GPU draws" in document["warnings"][0]
+    assert "28.6%" in document["warnings"][1]
