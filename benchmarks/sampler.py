@@ -98,6 +98,7 @@ def firmware(sysfs):
         # Real clocks and counters move at every tick, and columns that stood still would be cheaper to decode.
         struct.pack_into("<2Q", table, 1304, ticks * 50 * 1024, ticks * 1024)
         struct.pack_into("<8I", table, 1388, *[1200 * 1024 + ticks % 99] * 8)
+        struct.pack_into("<8Q", table, 196, *[ticks * 1200 * 1024 + ticks % 99] * 8)
         struct.pack_into("<16Q", table, 1612, *[ticks * 1024] * 16)
         witness = ticks % 5 == 0 and amd_tree.gpu_metrics(ticks=ticks, socket_j=ticks * 0.14)
         for pm_metrics, gpu_metrics in files:

@@ -1,1 +1,1 @@
-"""GPUs behind four narrow interfaces: Sensor, Control, Runner and Clock."""
+"""GPUs behind one set of interfaces. Start at `interfaces`; `factory` opens them."""

@@ -13,11 +13,13 @@ from comppow.devices.interfaces import Batch, BatchSensor, Reading, Sensor
 
 
 def batched(sensor: Sensor) -> BatchSensor:
+    """The sensor itself if it can put off decoding, else a wrapper that gathers its readings."""
     # Before Python 3.12, `isinstance` with a protocol evaluates `info`, which waits for a sensor's checks.
     return cast(BatchSensor, sensor) if hasattr(sensor, "drain") else _Batched(sensor)
 
 
 def to_batch(readings: Sequence[Reading]) -> Batch:
+    """Readings as columns, with NaN for a signal that a reading lacks."""
     names = dict.fromkeys(name for reading in readings for name in reading.signals)
     stamps = [reading.device_ns for reading in readings if reading.device_ns is not None]
     return Batch(
@@ -28,6 +30,7 @@ def to_batch(readings: Sequence[Reading]) -> Batch:
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
+    """Batches that follow one another, as one."""
     filled = [batch for batch in batches if batch.time_ns]
     if len(filled) == 1:
         return filled[0]
@@ -35,10 +38,12 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
 
 
 def to_readings(batch: Batch) -> list[Reading]:
+    """A batch's rows."""
     return [reading_at(batch, row) for row in range(len(batch.time_ns))]
 
 
 def reading_at(batch: Batch, row: int) -> Reading:
+    """One row, scaled, without its missing values."""
     values = {
         name: column[row] * batch.scales.get(name, 1)
         for name, column in batch.signals.items()

@@ -28,12 +28,14 @@ def failure(gpu: int, cap: Cap, value: float | None, reason: object, *, verb: st
 
 
 def not_offered(gpu: int, cap: Cap) -> ControlError:
+    """The error for a cap that the driver does not have."""
     return ControlError(
         f"The driver shows no {label(cap)} for GPU {gpu}. `comppow doctor` says what it offers."
     )
 
 
 def ignored_power_cap(kept_w: float | None) -> ControlError:
+    """The error for a power cap that did not read back."""
     return ControlError(f"the driver reported success but kept {f'{kept_w:g} W' if kept_w else 'no cap'}")
 
 

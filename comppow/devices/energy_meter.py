@@ -8,13 +8,17 @@ MIN_POWER_W, MAX_POWER_W = 3.0, 3000.0
 """No running GPU draws less or more. Some releases report 0 to 2 W for an MI325X."""
 
 _FROZEN_S = 1.0
+"""Ten updates of the slowest counter that we know, NVML's."""
 _FIRST_CHECK_S, _CHECK_S = 0.1, 2.0
-_STRIKES = 3
-_MIN_READINGS = 10
+"""Power readings can confirm a counter after one NVML update. Refuting it takes twice their longest lag."""
+_STRIKES, _MIN_READINGS = 3, 10
+"""Sparse readings can miss a span's bursts, so a proven counter must be refuted in several well-read spans in a row."""
 _LONGEST_GAP_S = 2.0
+"""Power at the two ends of a longer outage says nothing about the energy within it."""
 
 
 def is_plausible(power_w: float) -> bool:
+    """Whether a running GPU could draw this much."""
     return MIN_POWER_W <= power_w <= MAX_POWER_W
 
 
@@ -27,11 +31,13 @@ class PowerBand:
     readings: int = 0
 
     def add(self, power_w: float | None) -> None:
+        """Widen the band to a reading, if there is one."""
         if power_w is not None:
             self.low_w, self.high_w = min(self.low_w, power_w), max(self.high_w, power_w)
             self.readings += 1
 
     def admits(self, mean_w: float) -> bool:
+        """Whether a mean lies in the band, give or take 20% for what the readings missed and 2 W for rounding."""
         return 0.8 * self.low_w - 2 <= mean_w <= 1.2 * self.high_w + 2
 
     def __str__(self) -> str:
@@ -70,6 +76,7 @@ class EnergyMeter:
         self._missed = True
 
     def reject(self, reason: str) -> None:
+        """Stop following the counter, and note why."""
         self.rejected = True
         self._note(f"{reason}, so energy is summed from power readings.")
 

@@ -28,6 +28,8 @@ class Node:
 
 
 class HostClock:
+    """The `Clock` of real time."""
+
     def now_ns(self) -> int:
         return time.time_ns()
 

@@ -14,6 +14,8 @@ from comppow.core.workload import Workload
 
 
 class Reading(NamedTuple):
+    """One GPU's values, with the host's time of the read and the firmware's own stamp if it has one."""
+
     time_ns: int
     device_ns: int | None
     signals: Mapping[str, float]
@@ -117,6 +119,8 @@ class Runner(Protocol):
 
 
 class Clock(Protocol):
+    """The time in which a node's GPUs run: the host's, or the simulator's."""
+
     def now_ns(self) -> int: ...
 
     def sleep(self, duration_s: float) -> None: ...

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import re
 import struct
 from contextlib import closing
 
@@ -68,6 +69,16 @@ def test_each_gpu_says_what_it_reads_and_sets_and_why_not(cli, emulate, monkeypa
     assert node.caps(0) == (2100, 750, "auto")
 
 
+def test_a_baseboards_node_power_gives_the_host_power(cli, emulate):
+    node = emulate(2, period_s=0.005)
+    (board := amd_tree.device_folder(node.sysfs, 0) / "board").mkdir()
+    (board / "node_power").write_text("900\n")
+    assert int(re.search(r"--host-power (\d+)W", cli("doctor").out)[1]) == pytest.approx(
+        900 - 2 * 140, abs=10
+    )
+    assert "--host-power" not in cli("doctor", "--device", "amd:0").out
+
+
 def test_nvidia_names_its_fields(cli, monkeypatch, tmp_path):
     fake_nvml.install(monkeypatch, tmp_path)
     report = tmp_path / "report.json"
@@ -98,7 +109,7 @@ def test_a_report_names_no_one_and_replays_to_the_same_verdicts(cli, emulate, mo
     assert "11223344556677" not in report.read_text()
 
     for index, expected in enumerate(["pm_metrics", "hwmon power1_input", "hwmon power1_input"]):
-        replay(report, index, tmp_path / f"replay{index}", monkeypatch)
+        replay(json.loads(report.read_text())["amd"][index], tmp_path / f"replay{index}", monkeypatch)
         with closing(find_devices()[0].open_sensor()) as sensor:
             assert sensor.info.source == live[index]["source"] == expected
             assert list(sensor.info.notes[:1]) == live[index]["notes"][:1]

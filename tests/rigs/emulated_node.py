@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 import time
@@ -111,6 +112,13 @@ def emulated_node(sysfs, count=8, *, seed=0, period_s=0.002, device_id=amd_tree.
             yield node
         finally:
             process.kill()
+
+
+def make_reads_costly(monkeypatch):
+    """Each read of `pm_metrics` takes 150 us, in this process and its children."""
+    folder = Path(__file__).with_name("costly_reads")
+    monkeypatch.setattr(os, "pread", runpy.run_path(str(folder / "sitecustomize.py"))["pread"])
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
 
 @contextmanager

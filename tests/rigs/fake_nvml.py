@@ -23,6 +23,10 @@ def gpu(**changes):
         "counter_w": None,  # What the energy counter implies, where that is not `power_w`.
         "instant_w": None,  # What instant power catches, likewise.
         "memory_w": 60,
+        "energy_mj": None,  # The counter itself, in place of either.
+        "clock_mhz": None,  # The achieved clock, where that is not the lock's.
+        "busy_pct": 90,
+        "fields": None,  # Every power field's reply, as a report has them.
         "period_s": 0.1,
         "has_instant": True,
         "ignores_scope": False,
@@ -36,6 +40,12 @@ def gpu(**changes):
         "ignores": False,
         "since_s": time.time(),
     } | changes
+
+
+def replay(replies):
+    """The GPU of one entry of a `doctor` report's `nvidia` list."""
+    errors = {name: NOT_SUPPORTED for name, reply in replies.items() if isinstance(reply, str)}
+    return gpu(fields=replies, errors=errors)
 
 
 def uuid(index):
@@ -108,6 +118,8 @@ def _open_slice(library, state, number, handle):
 
 
 def _energy_mj(state):
+    if state["energy_mj"]:
+        return state["energy_mj"]
     periods = (time.time() - state["since_s"]) // state["period_s"]
     watts = state["power_w"] if state["counter_w"] is None else state["counter_w"]
     return 5_000_000_000 + round(periods * state["period_s"] * watts * 1000)
@@ -118,6 +130,9 @@ def _fields(library, state, count, values):
         watts = state["power_w"] if value.scopeId == 0 or state["ignores_scope"] else state["memory_w"]
         instant_w = (value.scopeId == 0 and state["instant_w"]) or watts
         known = {82: 55, 185: watts * 1000} | ({186: instant_w * 1000} if state["has_instant"] else {})
+        if state["fields"] is not None:
+            reply = state["fields"].get(f"field {value.fieldId} scope {value.scopeId}")
+            known = {} if reply is None else {value.fieldId: reply}
         value.valueType, value.value.uiVal = 1, known.get(value.fieldId, 0xDEAD)
         value.nvmlReturn = 0 if value.fieldId in known else NOT_SUPPORTED
 
@@ -144,7 +159,7 @@ def _set_limit(library, state, limit):
 
 
 def _clock(library, state, kind, out):
-    out.value = 2619 if kind.value == 2 else (state["lock"] or [0, 1980])[1]
+    out.value = 2619 if kind.value == 2 else state["clock_mhz"] or (state["lock"] or [0, 1980])[1]
 
 
 def _pci(library, state, info):
@@ -152,7 +167,7 @@ def _pci(library, state, info):
 
 
 def _utilization(library, state, rates):
-    rates.gpu, rates.memory = 90, 35
+    rates.gpu, rates.memory = state["busy_pct"], 35
 
 
 def _identifier(state):

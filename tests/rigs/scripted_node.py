@@ -1,7 +1,6 @@
 """An AMD GPU's files in made-up time, which passes only when a sensor or a test sleeps."""
 
 import base64
-import json
 import math
 import time
 
@@ -97,9 +96,8 @@ class ScriptedGpu:
         return (self.hwmon if name.startswith("power1") else self.folder) / name
 
 
-def replay(report_path, index, root, monkeypatch):
-    """Make one GPU of a `comppow doctor --report` file this process's only GPU. Its frames follow made-up time."""
-    saved = json.loads(report_path.read_text())["amd"][index]
+def replay(saved, root, monkeypatch):
+    """Make one entry of a `doctor` report's `amd` list this process's only GPU. Its frames follow made-up time."""
     monkeypatch.setenv("COMPPOW_SYSFS", str(amd_tree.make_tree(root, 1)))
     device, hwmon = amd_tree.device_folder(root, 0), amd_tree.hwmon_folder(root, 0)
     frames = saved["frames"]

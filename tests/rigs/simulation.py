@@ -68,7 +68,7 @@ def node_of(device):
 
 def unlike_chips(count, seed=0):
     """Changes to `Chip` for one node's GPUs. They need unlike voltages and run unlike hot, so at a limit their
-    clocks differ by about 5%, as those of a real MI300X node do."""
+    clocks differ by several percent."""
     rng = random.Random(f"node {seed}")
     chips = []
     for _ in range(count):

@@ -46,6 +46,8 @@ Sample = tuple[str, dict[str, str], float]
 
 
 class NodeCollector(Collector):
+    """Serves the meters' snapshots and the node's leases to a Prometheus registry."""
+
     def __init__(self, meters: Sequence[Meter]) -> None:
         self._meters = meters
         self._host = os.uname().nodename

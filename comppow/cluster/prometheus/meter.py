@@ -17,6 +17,8 @@ _LONGEST_GAP_NS = 10 * NS_PER_S
 
 
 class Snapshot(NamedTuple):
+    """What a meter knew at its last reading."""
+
     sensor: SensorInfo
     read_s: float
     """On the monotonic clock; the meter's start until there is a reading."""
@@ -39,6 +41,7 @@ class Meter:
         self._window: deque[tuple[int, dict[str, float]]] = deque()
 
     def update(self) -> None:
+        """Read the sensor once, and bring `snapshot` up to date."""
         self._sensor.poll()
         for reading in to_readings(self._sensor.drain()):
             if reading.signals:

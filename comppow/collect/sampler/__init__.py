@@ -1,1 +1,1 @@
-"""The process that reads a node's sensors. Start at `capture` to use it, or at `process` for what it runs."""
+"""Sampling GPUs in a process of its own. Start at `capture`; `link` talks to `process`, which runs `polling`."""

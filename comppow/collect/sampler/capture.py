@@ -15,6 +15,8 @@ _NVML_RATE_HZ = 200.0
 
 
 class Capture(Protocol):
+    """The samples taken so far."""
+
     def tracks(self, since_ns: int | None = None) -> Sequence[Track]:
         """One track per GPU of the node, with the samples from `since_ns` up to this call."""
 

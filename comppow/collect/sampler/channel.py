@@ -32,18 +32,22 @@ class Channel:
         self._slow = False
 
     def open(self) -> None:
+        """Open the sensor, unless it is open or failed to open a moment ago."""
         if self.sensor is None and monotonic() >= self._reopen_s:
             self.sensor = batched(self._open_sensor())
 
     def probe(self) -> None:
+        """Wait for the sensor's own checks, and keep what it says of itself."""
         if self.sensor:
             self.info = self.sensor.info
 
     def poll(self) -> None:
+        """Take one reading, undecoded."""
         if self.sensor:
             self.sensor.poll()
 
     def drain(self) -> None:
+        """Decode the readings so far into a batch."""
         if self.sensor:
             self.batches.append(self.sensor.drain())
             self.probe()
@@ -51,6 +55,7 @@ class Channel:
             self.blank()
 
     def blank(self) -> None:
+        """Deliver a row without values, which marks time that could not be read."""
         self.batches.append(to_batch([blank_after(None)]))
 
     def fail(self, error: Exception) -> None:

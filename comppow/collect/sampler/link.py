@@ -42,6 +42,7 @@ class SamplerError(DeviceError):
 
 
 def check_rate(rate_hz: float) -> None:
+    """Refuse a sampling rate that is out of range."""
     if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
         raise InputError(
             f"Cannot sample at {rate_hz:g} Hz. Give a rate from {MIN_RATE_HZ:g} Hz to 1 kHz, which is as "

@@ -16,6 +16,8 @@ from comppow.store.spool.reader import read_track
 
 
 class LiveCapture:
+    """A `Capture` that reads the sampler's spool."""
+
     def __init__(self, link: SamplerLink, node: Node) -> None:
         self._link = link
         self._specs = [device.spec for device in node.devices]
@@ -39,6 +41,7 @@ class LiveCapture:
 
 @contextmanager
 def live_capture(node: Node, rate_hz: float) -> Iterator[LiveCapture]:
+    """Sample a node's GPUs into a temporary spool until the block ends."""
     check_rate(rate_hz)
     with tempfile.TemporaryDirectory(prefix="comppow-") as folder:
 

@@ -9,6 +9,8 @@ from comppow.devices.interfaces import Reading
 
 
 class PacedSensor:
+    """Lets the simulator's time catch up with the host's before each read."""
+
     def __init__(self, spec: str) -> None:
         node = open_node(spec)
         self._clock = node.clock

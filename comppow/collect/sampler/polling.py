@@ -26,6 +26,8 @@ _BRIEF_S = 0.002
 
 
 class Poller:
+    """Reads `channels` at a steady rate, in a thread that it replaces if a read hangs."""
+
     def __init__(self, rate_hz: float) -> None:
         self.channels: list[Channel] = []
         self._period_s = 1 / rate_hz
@@ -52,6 +54,7 @@ class Poller:
             self._start_thread()
 
     def stop(self) -> None:
+        """Let the thread end after its next read."""
         self._thread.abandoned = True
 
     def _start_thread(self) -> None:

@@ -36,6 +36,8 @@ Message = dict[str, Any]
 
 
 class Sampler:
+    """Moves each GPU's readings from the polling thread to the spool."""
+
     def __init__(self, folder: Path, rate_hz: float) -> None:
         self._writer = SpoolWriter(folder)
         self._state = self._writer.state
@@ -59,6 +61,7 @@ class Sampler:
         return self.sync()
 
     def sync(self) -> Message:
+        """Put a reading from after this call on disk, for every GPU that answers."""
         self._poller.sample_now()
         self.flush()
         return {"spool": str(self._writer.folder), "failure": self._writer.failure}
@@ -80,6 +83,7 @@ class Sampler:
         return {"spool": str(self._writer.folder), "failure": self._writer.failure, "last": True}
 
     def flush(self) -> None:
+        """Write the batches that are ready, and what the sensors say of themselves."""
         self._poller.watch()
         for number, (track, channel) in enumerate(
             zip(self._state.tracks, self._poller.channels, strict=True)
@@ -119,10 +123,12 @@ def serve(sampler: Sampler, listener: socket.socket) -> None:
 
 
 def peer_uid(connection: socket.socket) -> int:
+    """The user at the other end of a Unix socket."""
     return int(struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
 
 
 def main() -> NoReturn:
+    """Serve the spool, rate and listening socket named on the command line."""
     # A scheduler signals all of a job's processes, and the job may go on to save its work. This
     # process ends when its members do.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):

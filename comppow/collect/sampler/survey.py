@@ -16,6 +16,8 @@ _DURATION_S, _PERIOD_S = 0.6, 0.005
 
 @dataclass
 class Trial:
+    """One sensor's readings, and the time that each took."""
+
     readings: list[Reading] = field(default_factory=list)
     costs_s: list[float] = field(default_factory=list)
 
@@ -43,6 +45,7 @@ class Trial:
 
 
 def survey(sensors: Sequence[BatchSensor], clock: Clock) -> list[Trial]:
+    """Read every sensor in turn for about half a second."""
     trials = [Trial() for _ in sensors]
     for sensor in sensors:
         sensor.drain()  # Waits for the sensor's own checks, which are no part of a read's cost.

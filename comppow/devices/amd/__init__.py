@@ -1,1 +1,1 @@
-"""AMD GPUs, through sysfs and amdsmi."""
+"""AMD GPUs, through the driver's files and amdsmi. Start at `discovery`, then `sensor` or `control`."""

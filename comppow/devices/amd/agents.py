@@ -26,6 +26,7 @@ class Agents:
         self._cards = cards
 
     def is_visible(self, card: sysfs.Card) -> bool:
+        """Whether a job in this environment may use any partition of the card."""
         if not any(name in os.environ for name in VARIABLES):
             return any(agent.card == card for agent in self._from_driver)
         return any(self._ordered[number].card == card for number in self._visible_numbers())

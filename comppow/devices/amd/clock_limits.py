@@ -19,6 +19,8 @@ _LEVELS = re.compile(r"^\d+:\s*(\d+)\s*mhz", re.IGNORECASE | re.MULTILINE)
 
 
 class ClockLimits(NamedTuple):
+    """The performance level, and the compute clock's floor and ceiling."""
+
     level: str
     low_mhz: int
     high_mhz: int
@@ -28,6 +30,7 @@ class ClockLimits(NamedTuple):
 
 
 def read_limits(card: sysfs.Card) -> ClockLimits | None:
+    """The limits in force, or None where the driver shows none."""
     level = sysfs.read_text(card.path / LEVEL_FILE)
     match = _LIMITS.search(sysfs.read_text(card.path / LIMITS_FILE) or "")
     return ClockLimits(level, int(match[1]), int(match[2])) if level and match else None

@@ -13,6 +13,8 @@ _LARGEST_CARVE_OUT_BYTES = 2 * 2**30
 
 
 class AmdDevice:
+    """The `Device` of one card."""
+
     def __init__(self, index: int, card: sysfs.Card, agents: Agents) -> None:
         self.card = card
         self.spec = f"amd:{index}"
@@ -56,6 +58,7 @@ class AmdDevice:
 
 
 def find_devices() -> list[AmdDevice]:
+    """Every physical GPU, in PCI order."""
     cards = sysfs.find_cards()
     agents = Agents(cards)
     return [AmdDevice(index, card, agents) for index, card in enumerate(cards)]

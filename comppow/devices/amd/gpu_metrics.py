@@ -11,6 +11,7 @@ _UNFILLED = 2**64 - 1
 
 
 def read(card: sysfs.Card) -> bytes:
+    """The file's bytes; none where it cannot be read."""
     try:
         return sysfs.read_bytes(card.path / "gpu_metrics")
     except OSError:
@@ -18,6 +19,7 @@ def read(card: sysfs.Card) -> bytes:
 
 
 def version(data: bytes) -> str | None:
+    """The table's revision, such as `1.7`."""
     return f"{data[2]}.{data[3]}" if len(data) >= 4 else None
 
 

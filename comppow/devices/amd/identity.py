@@ -5,6 +5,7 @@ from typing import Any
 
 from comppow.core.errors import DeviceError
 from comppow.core.gpu import Gpu
+from comppow.core.host import host_name
 from comppow.devices.amd import clock_limits, smi, sysfs, topology
 from comppow.devices.amd.pm_metrics import layout
 
@@ -36,12 +37,13 @@ _GUEST_MODE = 3
 
 
 def describe(card: sysfs.Card, index: int) -> Gpu:
+    """A card's identity and limits."""
     asic, driver = _ask(card, "get_gpu_asic_info"), _ask(card, "get_gpu_driver_info")
     clocks = clock_limits.hardware_range(card)
     shader_units = sum(node.compute_units for node in topology.read_nodes() if node and node.is_on(card))
     return Gpu(
         id=str(index),
-        host=os.uname().nodename,
+        host=host_name(),
         pci=card.pci,
         vendor="amd",
         model=_model(card, asic),
@@ -60,10 +62,12 @@ def driver_version() -> str | None:
 
 
 def device_id(card: sysfs.Card) -> int:
+    """The PCI device ID, or 0 where it cannot be read."""
     return sysfs.read_int(card.path / "device", 16) or 0
 
 
 def is_virtual_function(card: sysfs.Card) -> bool:
+    """Whether this is an SR-IOV guest's view of a GPU."""
     return (
         device_id(card) in _VIRTUAL_MODELS
         or os.path.lexists(card.path / "physfn")

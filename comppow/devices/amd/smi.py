@@ -51,6 +51,7 @@ class Library:
         return ".".join(str(parts[name]) for name in names if name in parts) or "unknown"
 
     def has(self, function: str) -> bool:
+        """Whether this release has `amdsmi_<function>`."""
         return hasattr(self.module, f"amdsmi_{function}")
 
     def call(self, function: str, *arguments: object) -> Any:
@@ -82,12 +83,14 @@ class Library:
 
 
 def known(reply: object) -> dict[str, Any]:
+    """The entries of a reply that have a value."""
     if not isinstance(reply, dict):
         return {}
     return {key: value for key, value in reply.items() if has_value(value)}
 
 
 def has_value(value: object) -> bool:
+    """Whether this is none of the library's ways to say that a value is missing."""
     return value not in ("N/A", "", None, *_ALL_ONES)
 
 
@@ -101,6 +104,7 @@ def load() -> Library:
 
 
 def bind(card: sysfs.Card) -> tuple[Library, Any]:
+    """The library and its handle for a card, or a DeviceError."""
     library = load()
     return library, library.handle(card)
 

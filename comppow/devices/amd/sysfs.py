@@ -13,6 +13,7 @@ _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 
 
 def root() -> Path:
+    """`/sys`, or the tree that COMPPOW_SYSFS names."""
     return Path(os.environ.get("COMPPOW_SYSFS") or "/sys")
 
 
@@ -22,6 +23,7 @@ def beside_root(path: str) -> Path:
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's content, in one read."""
     with path.open("rb", buffering=0) as file:
         return file.read(PAGE) or b""
 
@@ -35,6 +37,7 @@ def read_text(path: Path) -> str | None:
 
 
 def read_int(path: Path, base: int = 10) -> int | None:
+    """A file's number, or None where it has none."""
     try:
         return int(read_text(path) or "", base)
     except ValueError:
@@ -69,6 +72,7 @@ class Card:
         return next(iter(numbered(self.path / "hwmon", "hwmon")), self.path / "hwmon")
 
     def watts(self, name: str) -> float | None:
+        """An hwmon power file's value."""
         microwatts = read_int(self.hwmon / name)
         return None if microwatts is None else microwatts / 1e6
 
@@ -77,6 +81,7 @@ class Card:
         return next((name for name in ("power1_input", "power1_average") if self.watts(name)), None)
 
     def power_w(self) -> float | None:
+        """The socket's spot power, from whichever file has it."""
         return self.watts("power1_input") or self.watts("power1_average")
 
     def node_power_w(self) -> int | None:

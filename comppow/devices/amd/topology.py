@@ -8,11 +8,14 @@ from comppow.devices.amd import sysfs
 
 @dataclass(frozen=True)
 class Node:
+    """One GPU partition, as the compute driver (KFD) lists it."""
+
     socket: str
     uuid: str
     compute_units: int
 
     def is_on(self, card: sysfs.Card) -> bool:
+        """Whether it is a partition of this card."""
         return card.pci is not None and sysfs.socket_of(card.pci) == self.socket
 
 

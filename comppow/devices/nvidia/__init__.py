@@ -1,1 +1,1 @@
-"""NVIDIA GPUs, through NVML."""
+"""NVIDIA GPUs, through NVML. Start at `discovery`, then `sensor` or `control`."""

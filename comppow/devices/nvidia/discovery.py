@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from comppow.core.gpu import Gpu
+from comppow.core.host import host_name
 from comppow.devices import visibility
 from comppow.devices.interfaces import Control, Sensor
 from comppow.devices.nvidia import nvml
@@ -27,7 +28,7 @@ class NvidiaDevice:
         limit_mw = nvml.query("DeviceGetPowerManagementLimit", self.handle)
         return Gpu(
             id=str(self._index),
-            host=os.uname().nodename,
+            host=host_name(),
             pci=f"{int(domain, 16):04x}:{rest}" if rest else None,
             vendor="nvidia",
             model=self._model,
@@ -90,6 +91,7 @@ class NvidiaDevice:
 
 
 def find_devices() -> list[NvidiaDevice]:
+    """Every GPU that NVML can open, in its order; none without a driver."""
     try:
         nvml.call("Init")
     except nvml.NvmlError:

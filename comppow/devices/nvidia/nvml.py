@@ -24,12 +24,15 @@ Field = tuple[int, int]
 
 
 class NvmlError(DeviceError):
+    """A failed call, with NVML's status."""
+
     def __init__(self, function: str, error: Exception) -> None:
         self.status = getattr(error, "value", None)
         super().__init__(f"nvml{function} failed: {_REASONS.get(self.status or 0, error)}")
 
 
 def call(function: str, *arguments: object) -> Any:
+    """Call `nvml<function>`."""
     try:
         import pynvml
 
@@ -47,6 +50,7 @@ def query(function: str, *arguments: object) -> Any:
 
 
 def text(function: str, *arguments: object) -> str | None:
+    """Like `query`, for a reply that is a string."""
     return as_text(query(function, *arguments))
 
 

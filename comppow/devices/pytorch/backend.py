@@ -20,6 +20,8 @@ class Stream(Protocol):
 
 
 class Backend(Protocol):
+    """One device of PyTorch's."""
+
     device: str
     collectives: str
     """The name of the torch.distributed backend."""

@@ -23,6 +23,8 @@ Span = tuple[int, int, float, float]
 
 
 class Lane(NamedTuple):
+    """One operator, its stream, and whether a graph can replay it."""
+
     stream: Stream
     launch: Launch
     capturable: bool

@@ -9,6 +9,8 @@ from comppow.devices.pytorch.backend import Launch
 
 
 class CpuEvent:
+    """Stands for a timing `torch.cuda.Event`."""
+
     def __init__(self) -> None:
         self.reached = threading.Event()
         self.time_ns = 0
@@ -21,6 +23,8 @@ class CpuEvent:
 
 
 class CpuStream:
+    """A `Stream` that is a thread with a queue."""
+
     def __init__(self) -> None:
         self._queue: Queue[Launch] = Queue()
         self._error: BaseException | None = None
@@ -60,6 +64,8 @@ class CpuStream:
 
 
 class CpuBackend:
+    """The `Backend` of the CPU."""
+
     device = "cpu"
     collectives = "gloo"
 

@@ -15,6 +15,8 @@ _CU_MULTIPLE = 8
 
 
 class GpuStream:
+    """A `Stream` on the `whole` GPU or on some of its CUs. `owner` is kept alive for as long as the stream."""
+
     def __init__(self, stream: Any, *, whole: bool, owner: object = None) -> None:
         self._stream = stream
         self._whole = whole
@@ -43,6 +45,8 @@ class GpuStream:
 
 
 class GpuBackend:
+    """The `Backend` of the GPU at a PCI address, or failing that at an index."""
+
     collectives = "nccl"
 
     def __init__(self, index: int, pci: str | None) -> None:

@@ -26,6 +26,7 @@ class Tie(NamedTuple):
     drift: float
 
     def on_host(self, device_ns: float) -> int:
+        """A device time on the host's clock."""
         return self.host_ns + round((device_ns - self.device_ns) * (1 + self.drift))
 
 

@@ -22,6 +22,8 @@ COLLECTIVE_TIMEOUT = timedelta(minutes=10)
 
 
 class Worker:
+    """Runs one rank's workloads, and keeps the last one set up."""
+
     def __init__(self, options: dict[str, Any]) -> None:
         try:
             import torch.distributed
@@ -40,6 +42,7 @@ class Worker:
         self._timer: BurstTimer | None = None
 
     def run(self, workload: str, bursts: list[tuple[float, int]]) -> dict[str, Any]:
+        """The reply to one request. Only rank 0 sends its executions."""
         if self._timer is None or workload != self._workload:
             self._timer = None  # Free the last workload's buffers first.
             self._timer, self._workload = self._set_up(workload), workload
@@ -89,6 +92,7 @@ class Worker:
 
 
 def main() -> NoReturn:
+    """Answer requests until the runner goes."""
     options = json.loads(sys.argv[1])
     requests: SimpleQueue[str] = SimpleQueue()
     threading.Thread(target=_listen, args=(options["requests"], requests), daemon=True).start()

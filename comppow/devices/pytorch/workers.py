@@ -30,6 +30,8 @@ main()
 
 
 class Workers:
+    """One process for each of `ranks`, each with a pipe for requests and one for replies."""
+
     def __init__(self, python: str, env: Mapping[str, str], ranks: Sequence[Mapping[str, Any]]) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="comppow-"))
         self._processes: list[subprocess.Popen[bytes]] = []
@@ -62,6 +64,7 @@ class Workers:
         return [replies[rank] for rank in sorted(replies)]
 
     def close(self) -> None:
+        """End the processes, by force after 10 s."""
         for descriptor in self._requests + self._replies:
             os.close(descriptor)
         for process in self._processes:

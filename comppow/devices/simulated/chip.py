@@ -70,6 +70,7 @@ class Chip:
     """The error with which kernels' times are tied to the host's clock."""
 
     def voltage_v(self, clock_mhz: float) -> float:
+        """The XCDs' voltage at a clock."""
         if clock_mhz <= self.knee_mhz:
             return self.floor_v
         rise = (clock_mhz - self.knee_mhz) / (MAX_CLOCK_MHZ - self.knee_mhz)

@@ -31,6 +31,7 @@ class SimulatedClock:
         self._due_s = math.inf
 
     def at_ns(self, engine_s: float) -> int:
+        """An engine's time on this clock."""
         return self._epoch_ns + round(engine_s * NS_PER_S)
 
     def now_ns(self) -> int:

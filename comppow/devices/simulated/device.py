@@ -123,6 +123,8 @@ class SimulatedSensor:
 
 
 class SimulatedControl:
+    """The `Control` of a simulated GPU."""
+
     def __init__(self, engine: Engine, index: int) -> None:
         self._engine = engine
         self._index = index

@@ -85,6 +85,7 @@ class Engine:
         self._changes.append((self.now_s + self.chip.switch_s, cap, value))
 
     def start(self, streams: Sequence[Stream]) -> None:
+        """Replace the work in progress."""
         if self.now_s - self._worked_s > _DIP_AFTER_IDLE_S:
             self._woke_s = self.now_s
         self.streams = list(streams)

@@ -29,6 +29,7 @@ class PowerManager:
         return 1 - self._chip.fabric_trim * lowered * max(0.0, 1 - self.clock_mhz / self.clock_cap_mhz)
 
     def tick(self, power_w: float) -> None:
+        """Steer the clock by the last tick's power."""
         self._error += 0.6 * (math.log(self.power_cap_w / power_w) - self._error)
         self._steer(math.exp(self._chip.manager_gain * self._error))
 

@@ -28,6 +28,7 @@ class Phase(NamedTuple):
 
 
 def phases_of(operator: Operator) -> tuple[Phase, ...]:
+    """The phases of one execution, or a DeviceError for what is not modelled or does not fit."""
     if isinstance(operator, Gemm):
         _check_fits(operator, operator.least_bytes)
         return _gemm(operator)

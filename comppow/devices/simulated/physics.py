@@ -8,6 +8,8 @@ from comppow.devices.simulated.phases import Phase
 
 
 class Instant(NamedTuple):
+    """The chip's rates, which hold until a phase ends or the firmware ticks."""
+
     durations_s: list[float]
     """What each phase would take, start to end, if nothing changed."""
     xcd_w: float

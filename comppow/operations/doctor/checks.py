@@ -116,7 +116,7 @@ class _Evidence:
     def _check_total(self) -> Check:
         idle_w, gemm_w = self.power_w["idle"][TOTAL], self.power_w["gemm"][TOTAL]
         limit_w = self._track.gpu.power_limit_w
-        found = f"The GEMM took total power from {idle_w:.0f} to {gemm_w:.0f} W"
+        found = f"The GEMM took total power from {idle_w:.0f} to {gemm_w:z.0f} W"
         if gemm_w <= (1 + _LEAST_RISE) * idle_w:
             reason = f"{found}. The sensor is frozen, or is not that of the GPU that ran."
             return Check(name="total", outcome="fail", reason=reason)
@@ -146,7 +146,7 @@ class _Evidence:
 
     def _check_xcd(self) -> Check:
         gemm_w, copy_w, total_w = self._rise(XCD, "gemm"), self._rise(XCD, "copy"), self._rise(TOTAL, "gemm")
-        found = f"it took {gemm_w:.0f} of the {total_w:.0f} W that the GEMM added, and {copy_w:.0f} W for the copy"
+        found = f"it took {gemm_w:z.0f} of the {total_w:z.0f} W that the GEMM added, and {copy_w:z.0f} W for the copy"
         if gemm_w <= max(_LEAST_XCD_SHARE * total_w, copy_w):
             reason = f"XCD does not follow the GEMM: {found}. It is frozen, or is another component."
             return Check(name="xcd", outcome="fail", reason=reason)
@@ -154,7 +154,7 @@ class _Evidence:
 
     def _check_hbm(self) -> Check:
         copy_w, gemm_w = self._rise(HBM, "copy"), self._rise(HBM, "gemm")
-        found = f"it rose by {copy_w:.0f} W for the copy and {gemm_w:.0f} W for the GEMM"
+        found = f"it rose by {copy_w:z.0f} W for the copy and {gemm_w:z.0f} W for the GEMM"
         if copy_w <= max(_HBM_CONTRAST * gemm_w, 1):
             reason = f"HBM does not follow the copy: {found}. It is frozen, or is another component."
             return Check(name="hbm", outcome="fail", reason=reason)
@@ -172,7 +172,7 @@ class _Evidence:
     def _check_iod(self) -> Check:
         """Both rise with a large copy, so only one that stays in the I/O dies' cache tells them apart."""
         iod_w, hbm_w = self._rise(IOD, "cached_copy"), self._rise(HBM, "cached_copy")
-        found = f"a copy within the cache: it rose by {iod_w:.0f} W, and HBM by {hbm_w:.0f} W"
+        found = f"a copy within the cache: it rose by {iod_w:z.0f} W, and HBM by {hbm_w:z.0f} W"
         if iod_w <= max(hbm_w, 1):
             reason = f"IOD does not follow {found}. It is frozen, or is another component."
             return Check(name="iod", outcome="fail", reason=reason)

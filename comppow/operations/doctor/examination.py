@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 import comppow
 from comppow.collect.sampler.survey import Trial, survey
-from comppow.control.lease import obstacles
+from comppow.control.limits import obstacle_of
 from comppow.control.status import active_leases
 from comppow.core import signals
 from comppow.core.errors import ComppowError
@@ -90,17 +90,17 @@ def _gpu(device: Device, sensor: Sensor, trial: Trial) -> GpuStatus:
 
 
 def _cap(device: Device, cap: Cap) -> CapStatus:
-    found = tuple(reason.rpartition(f"of GPU {device.gpu.id}: ")[2] for reason in obstacles([device], cap))
+    obstacle = obstacle_of(device, cap)
     control = device.open_control()
     try:
         allowed = control.range(cap)
     except ComppowError:
         allowed = None
     return CapStatus(
-        settable=not found,
+        settable=not obstacle,
         value=control.get(cap),
         range=(allowed.low, allowed.high) if allowed else None,
-        obstacles=found,
+        obstacles=(f"{obstacle.rstrip('.')}.",) if obstacle else (),
     )
 
 

@@ -17,6 +17,9 @@ from comppow.devices.interfaces import Device
 from comppow.devices.nvidia import diagnosis as nvidia
 from comppow.devices.nvidia.discovery import NvidiaDevice
 
+_PRIVATE_FOLDERS = {"COMPPOW_SYSFS": b"$COMPPOW_SYSFS", "ROCM_PATH": b"$ROCM_PATH", "HOME": b"~"}
+"""Messages name these, and their paths may name a user."""
+
 
 def report_of(diagnosis: Diagnosis, devices: Sequence[Device]) -> Report:
     """Reads the GPUs' raw tables, which takes a fifth of a second."""
@@ -41,11 +44,12 @@ def check_writable(path: Path) -> None:
 
 
 def save_report(report: Report, path: Path) -> None:
-    """As JSON, with the user's home folder as `~`. A name that ends in `.gz` is gzipped."""
+    """As JSON. A name that ends in `.gz` is gzipped."""
     content = msgspec.json.encode(report)
-    home = os.environ.get("HOME", "").rstrip("/")
-    if home.count("/") > 1:
-        content = content.replace(os.fsencode(f"{home}/"), b"~/")
+    for variable, stand_in in _PRIVATE_FOLDERS.items():
+        folder = os.environ.get(variable, "").rstrip("/")
+        if folder.count("/") > 1 and not folder.startswith("/opt/"):
+            content = content.replace(os.fsencode(folder), stand_in)
     if path.suffix == ".gz":
         content = gzip.compress(content, 6, mtime=0)
     else:

@@ -33,6 +33,7 @@ def validate(
     report = report or Path(f"comppow-validation-{new_id()}.json.gz")
     check_writable(report)
     diagnosis = diagnose(node.devices, node.clock)
+    at_rest = report_of(diagnosis, node.devices)
     (gpu,) = diagnosis.gpus
     period_s = gpu.update_period_s or _UNKNOWN_PERIOD_S
     cached = signals.energy(signals.IOD) in gpu.signals
@@ -41,7 +42,7 @@ def validate(
     item = save_recording(store, recording, meta, progress=progress)
     progress("Judging", None)
     validation = judge(recording, gpu, cap_mhz)
-    bundle = replace(report_of(diagnosis, node.devices), validation=validation, recording=pack(recording))
+    bundle = replace(at_rest, validation=validation, recording=pack(recording))
     save_report(bundle, report)
     return replace(
         diagnosis,

@@ -15,6 +15,7 @@ import msgspec
 
 from comppow.core.atomic import replace_file
 from comppow.core.errors import StoreError
+from comppow.core.host import host_name
 from comppow.core.text import encodable
 from comppow.store.draft import to_json
 from comppow.store.item import Meta
@@ -62,6 +63,7 @@ class Spool:
         """Whether its processes ran under this kernel, whose locks tell for certain if they are gone."""
 
     def state(self) -> layout.State:
+        """The tracks and warnings so far."""
         with reading(self.path):
             return layout.read_state(self.path)
 
@@ -74,6 +76,7 @@ class Spool:
             os.utime(self.path / layout.HEARTBEAT)
 
     def remove(self) -> None:
+        """Delete the spool."""
         with suppress(OSError):
             (self.path / layout.HEADER).unlink()
         shutil.rmtree(self.path, ignore_errors=True)
@@ -105,7 +108,7 @@ def create_spool(store_path: Path, meta: Meta, rate_hz: float) -> tuple[Spool, i
     meta = msgspec.structs.replace(
         meta,
         created_ns=time.time_ns(),
-        host=os.uname().nodename,
+        host=host_name(),
         name=meta.name and encodable(meta.name),
         group=meta.group and encodable(meta.group),
         command=tuple(map(encodable, meta.command)),
@@ -126,6 +129,7 @@ def create_spool(store_path: Path, meta: Meta, rate_hz: float) -> tuple[Spool, i
 
 
 def spool_folders(store_path: Path) -> list[Path]:
+    """The store's spools, live or left behind."""
     try:
         folders = list((store_path / layout.SPOOLS).iterdir())
     except OSError:

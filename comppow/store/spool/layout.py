@@ -40,6 +40,8 @@ ENTRY = struct.Struct("<" + "".join(ENTRY_FIELDS.values()))
 
 @dataclass
 class TrackState:
+    """One GPU of a spool."""
+
     spec: str
     gpu: Gpu
     sensor: SensorInfo | None = None
@@ -49,6 +51,8 @@ class TrackState:
 
 @dataclass
 class State:
+    """The content of `state.json`."""
+
     tracks: list[TrackState] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     restarts: int = 0
@@ -82,6 +86,7 @@ class State:
 
 
 def read_state(folder: Path) -> State:
+    """A spool's state, which is empty until the sampler first writes it."""
     try:
         return State.decode((folder / STATE).read_bytes())
     except FileNotFoundError:

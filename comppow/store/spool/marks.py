@@ -23,6 +23,8 @@ _CHUNK_BYTES = 2**16
 
 
 class Mark(NamedTuple):
+    """A named span or instant that a job reported."""
+
     name: str
     start_ns: int
     end_ns: int | None

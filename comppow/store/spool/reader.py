@@ -45,6 +45,7 @@ def read_spool(folder: Path, since_ns: int | None = None, max_rows: int | None =
 
 
 def read_track(folder: Path, state: layout.State, number: int, since_ns: int | None) -> Track:
+    """The track with this number, from `since_ns` on."""
     with reading(folder):
         entries = _entries(folder / layout.INDEX, since_ns)
     return _track(folder, state, number, entries, since_ns, None)

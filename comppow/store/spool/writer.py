@@ -58,10 +58,12 @@ class SpoolWriter:
             self._pending.append(_Block(track, len(time_ns), time_ns[-1], content))
 
     def warn(self, text: str) -> None:
+        """Add a warning to the recording, once."""
         if text not in self.state.warnings:
             self.state.warnings.append(text)
 
     def flush(self) -> None:
+        """Write what is queued. A failure shows in `failure`, and is never raised."""
         try:
             os.utime(self._heartbeat)
             self._write_blocks()

@@ -1,3 +1,4 @@
+import random
 import shutil
 import struct
 import subprocess
@@ -395,3 +396,19 @@ def test_an_mi400_gives_hbm_energy_alone(gpu, open_sensor):
     gpu.spoil = lambda values: as_mi400(values, 10)
     gpu.time.sleep(0.01)
     assert "160% of the socket's" in notes(open_sensor())
+
+
+def test_every_one_of_100_probes_under_a_bursty_load_keeps_its_components(gpu, open_sensor):
+    rng, advance = random.Random(0), gpu.time._on_sleep
+
+    def bursty(duration_s):
+        advance(duration_s)
+        if rng.random() < duration_s / 0.08:
+            gpu.parts_w = IDLE_W if gpu.parts_w == BUSY_W else BUSY_W
+
+    gpu.time._on_sleep = bursty
+    sources = []
+    for _ in range(100):
+        gpu.time.sleep(rng.uniform(0, 0.3))
+        sources.append(open_sensor().info.source)
+    assert sources == ["pm_metrics"] * 100

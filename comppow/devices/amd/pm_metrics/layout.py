@@ -17,6 +17,8 @@ XCD_SLOTS = 8
 
 
 class Header(NamedTuple):
+    """The versions of the power controller (MP1), its firmware and its table."""
+
     ip: tuple[int, int, int]
     firmware: int
     table_version: int

@@ -15,15 +15,21 @@ from comppow.devices.amd.pm_metrics.probe import TableProbe
 from comppow.devices.batches import concatenate
 from comppow.devices.interfaces import Batch
 
+# No card's faults have been seen, so these are judgements.
 _SPAN = trust.STAMPS_PER_S // 4
+"""Sums are checked over one to two of these: short enough that good time cannot dilute a fault."""
 _PATIENCE_NS = NS_PER_S // 10
+"""Reads may fail for this long without a fallback: far more than one torn read."""
 _LONGEST_GAP_NS = NS_PER_S // 2
-_CROSS_CHECK_NS = NS_PER_S // 2
-_STRIKES = 3
+"""The most time that is bridged at the power before it, or that a table may stand still."""
+_CROSS_CHECK_NS, _STRIKES = NS_PER_S // 2, 3
+"""`gpu_metrics` costs a firmware message, and is cached, so it is asked seldom and must disagree repeatedly."""
 _STRIDE = 32
 
 
 class Stamped(NamedTuple):
+    """A table, and when it was read."""
+
     monotonic_ns: int
     table: Table
 
