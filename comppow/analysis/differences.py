@@ -71,9 +71,9 @@ def difference(a: Figure, b: Figure) -> Difference:
     )
 
 
-def margin_of_one(values: Sequence[float]) -> float:
-    """The relative 95% half-width of one of two or more positive, independent values."""
-    return half_width_of_mean(values) * math.sqrt(len(values)) / fmean(values)
+def margin_of_mean(values: Sequence[float]) -> float | None:
+    """The relative 95% half-width of the mean of independent values."""
+    return half_width_of_mean(values) / fmean(values) if len(values) > 1 and fmean(values) > 0 else None
 
 
 def _half_width_within(a: Figure, b: Figure) -> float | None:

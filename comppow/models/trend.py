@@ -49,9 +49,9 @@ def with_trend(pool: Pool) -> Pool:
     ).T
     smooth_s, parameters = _convex_falling(levels, time_s)
     smooth_j = smooth_s * _rising(power_w)
-    freedom = len(choices) - _FREEDOM_PER_PARAMETER * parameters
     scatter = None
-    if freedom >= LEAST_DEGREES_OF_FREEDOM:
+    if len(choices) - parameters > LEAST_DEGREES_OF_FREEDOM:
+        freedom = max(len(choices) - _FREEDOM_PER_PARAMETER * parameters, LEAST_DEGREES_OF_FREEDOM)
         time_margin, energy_margin = (
             student_t(freedom) * math.sqrt(np.sum(np.log(ratios) ** 2) / freedom)
             for ratios in (time_s / smooth_s, time_s * power_w / smooth_j)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
+from statistics import fmean, stdev
 
 import msgspec
 
 from comppow.allocate.subjects import subjects
-from comppow.analysis.differences import Figure, difference, margin_of_one
+from comppow.analysis.differences import Figure, difference
 from comppow.analysis.run_figures import MEAN_POWER, STEP_ENERGY, STEP_TIME, run_figures
 from comppow.core.errors import InputError
+from comppow.core.intervals import student_t
 from comppow.core.origin import weakest
 from comppow.core.profile import KernelProfile
 from comppow.core.results.comparison import Compared, Comparison, Difference
@@ -119,10 +120,14 @@ def _between_runs(groups: Sequence[Sequence[Item]]) -> dict[str, float]:
     costs = [cost_of(run) for run in max(groups, key=len)]
     if len(costs) < _LEAST_RUNS:
         return {}
-    energy = margin_of_one([energy_j for energy_j, _ in costs])
-    time = margin_of_one([duration_s for _, duration_s in costs])
-    power = margin_of_one([energy_j / duration_s for energy_j, duration_s in costs])
+    energy = _margin_of_one([energy_j for energy_j, _ in costs])
+    time = _margin_of_one([duration_s for _, duration_s in costs])
+    power = _margin_of_one([energy_j / duration_s for energy_j, duration_s in costs])
     return {_ENERGY: energy, STEP_ENERGY: energy, _DURATION: time, STEP_TIME: time, MEAN_POWER: power}
+
+
+def _margin_of_one(values: Sequence[float]) -> float:
+    return student_t(len(values) - 1) * stdev(values) / fmean(values)
 
 
 def _totals(item: Item, within: Sequence[Figure], between: Mapping[str, float]) -> list[Figure]:
