@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from comppow.analysis.energy import cumulative_j, rise_between
-from comppow.analysis.spans import Spans, union
+from comppow.analysis.energy import cumulative_j, known_ns, rise_between
+from comppow.analysis.iterations.marked import is_optimizer_step, without_pauses
 from comppow.core import signals
+from comppow.core.results.recording import MarkSummary
+from comppow.core.spans import Spans, union
 from comppow.core.units import NS_PER_S
 
 MOST_NAMES = 50
 LEAST_SAMPLED = 0.95
+"""Of a region's time. The energy of the little that is left is taken at the same mean power."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,30 +42,32 @@ def regions_of(marks: pd.DataFrame | None) -> list[Region]:
             ranks = rows["rank"].astype("float64").fillna(-1)
             rows = rows[ranks == ranks.mode().iloc[0]]
         start, end = rows["start_ns"].to_numpy(np.int64), rows["end_ns"].to_numpy(np.int64)
+        if is_optimizer_step(str(name)):
+            start, end = without_pauses(start, end)
         regions.append(
-            Region(str(name), len(rows), float((end - start).mean()) / NS_PER_S, union(start, end))
+            Region(str(name), len(start), float((end - start).mean()) / NS_PER_S, union(start, end))
         )
     return regions
 
 
 def region_energies_j(samples: pd.DataFrame | None, regions: Sequence[Region]) -> list[float | None]:
     """One GPU's energy in each region; none for a GPU without power, and None where its samples fall short."""
-    counter = cumulative_j(samples, signals.TOTAL) if regions and samples is not None else None
+    if not regions or samples is None:
+        return []
+    counter = cumulative_j(samples, signals.TOTAL)
     if counter is None:
         return []
     energies: list[float | None] = []
     for region in regions:
-        sampled = Spans(*(edges.clip(counter[0][0], counter[0][-1]) for edges in region.spans))
-        share = sampled.total_ns / (region.spans.total_ns or 1)
-        energies.append(
-            float(rise_between(counter, *sampled).sum()) / share if share >= LEAST_SAMPLED else None
-        )
+        share = int(known_ns(samples, counter, *region.spans).sum()) / (region.spans.total_ns or 1)
+        known_j = float(rise_between(counter, *region.spans).sum())
+        energies.append(known_j / share if share >= LEAST_SAMPLED else None)
     return energies
 
 
 def summarise_regions(
     regions: Sequence[Region], energies_j: Sequence[Sequence[float | None]]
-) -> list[dict[str, Any]]:
+) -> list[MarkSummary]:
     """A recording's `marks`, from each GPU's `region_energies_j`."""
     powered = [gpu for gpu in energies_j if gpu]
     summaries = []
@@ -71,12 +75,12 @@ def summarise_regions(
         known = [energy for gpu in powered if (energy := gpu[index]) is not None]
         energy_j = sum(known) if known and len(known) == len(powered) else None
         summaries.append(
-            {
-                "name": region.name,
-                "count": region.count,
-                "mean_time_s": region.mean_s,
-                "energy_j": energy_j,
-                "mean_energy_j": energy_j and energy_j / region.count,
-            }
+            MarkSummary(
+                name=region.name,
+                count=region.count,
+                mean_time_s=region.mean_s,
+                energy_j=energy_j,
+                mean_energy_j=energy_j and energy_j / region.count,
+            )
         )
     return summaries

@@ -36,7 +36,7 @@ def loop_name(names: Sequence[str], start_ns: NDArray[np.int64]) -> str | None:
 
 def once_a_loop(name: str, start_ns: NDArray[np.int64]) -> NDArray[np.int64]:
     """Of a region that comes several times in each iteration, only the first time."""
-    if _STEP.fullmatch(name) or is_optimizer_step(name):
+    if _STEP.fullmatch(name):
         return start_ns
     for stride in range(1, min(MOST_IN_LOOP, len(start_ns) // LEAST_MARKS) + 1):
         gaps_ns = np.diff(start_ns[::stride])
@@ -45,8 +45,22 @@ def once_a_loop(name: str, start_ns: NDArray[np.int64]) -> NDArray[np.int64]:
     return start_ns
 
 
+def without_pauses(
+    start_ns: NDArray[np.int64], end_ns: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Of an optimizer's marks, in order, those that hold no evaluation, checkpoint or stall."""
+    from comppow.analysis.iterations.steps import (
+        Steps,  # SciPy is slow to import, and most recordings need none.
+    )
+
+    edges_ns = np.append(0, np.cumsum(end_ns - start_ns))
+    spans_ns = np.reshape(Steps.from_reports(edges_ns, np.arange(len(edges_ns))).spans_ns, -1)
+    steady = np.searchsorted(spans_ns, edges_ns[:-1], "right") % 2 == 1
+    return (start_ns[steady], end_ns[steady]) if steady.any() else (start_ns, end_ns)
+
+
 def own_regions(marks: pd.DataFrame | None) -> pd.DataFrame:
-    """The regions that one rank of the job marked, in order."""
+    """The regions that one rank of the job marked, its optimizer's steps among them, in order."""
     if marks is None or marks.empty:
         return pd.DataFrame({"name": [], "start_ns": [], "end_ns": []})
     if "lane" in marks:

@@ -1,4 +1,4 @@
-"""A recorded GPU's iterations, from the best evidence that it has: marks, then kernels, then power."""
+"""A recorded GPU's iterations, from the best evidence that it has: marks or its optimizer, then kernels, then power."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,13 @@ import pandas as pd
 
 from comppow.analysis.energy import power_w, series
 from comppow.analysis.iterations.detection import find_iterations, usual_length
-from comppow.analysis.iterations.marked import loop_name, once_a_loop, own_regions
+from comppow.analysis.iterations.marked import (
+    is_optimizer_step,
+    loop_name,
+    once_a_loop,
+    own_regions,
+    without_pauses,
+)
 from comppow.analysis.iterations.matching import LONGEST
 from comppow.analysis.iterations.traced import Stamps, kernel_starts_ns
 from comppow.analysis.ticks import find_updates
@@ -20,6 +26,8 @@ LEAST_UPDATES = 4
 
 
 class Loop(NamedTuple):
+    """A GPU's iterations, and what they were found in."""
+
     source: str
     period_s: float
     start_ns: Stamps
@@ -27,19 +35,14 @@ class Loop(NamedTuple):
 
 
 def find_loop(track: Track, marks: pd.DataFrame | None = None) -> Loop | None:
-    regions = own_regions(marks)
-    if len(regions) and (
-        name := loop_name(list(map(str, regions["name"])), regions["start_ns"].to_numpy(np.int64))
-    ):
-        return _from_starts(
-            "marks", once_a_loop(name, regions["start_ns"][regions["name"] == name].to_numpy(np.int64))
-        )
-    if (
-        track.kernels is not None
-        and len(track.kernels)
-        and len(starts := kernel_starts_ns(track.kernels)) > 1
-    ):
-        return _from_starts("kernels", starts)
+    """The GPU's iterations, or None if nothing repeats."""
+    loop = _from_marks(own_regions(marks))
+    if loop:
+        return loop
+    if track.kernels is not None and len(track.kernels):
+        start_ns = kernel_starts_ns(track.kernels)
+        if len(start_ns) > 1:
+            return _from_starts("kernels", start_ns)
     if track.samples is None:
         return None
     return _from_signal("power", *power_w(track.samples, signals.TOTAL)) or _from_signal(
@@ -95,6 +98,21 @@ def _wave_near(samples: pd.DataFrame, loop: Loop, expected_hz: float) -> float |
 
     share, hz = min((unexplained(hz), hz) for hz in expected_hz * np.linspace(0.75, 1.25, 101))
     return float(1 / hz) if share < 0.6 else None
+
+
+def _from_marks(regions: pd.DataFrame) -> Loop | None:
+    if regions.empty:
+        return None
+    name = loop_name(list(map(str, regions["name"])), regions["start_ns"].to_numpy(np.int64))
+    if name is None:
+        return None
+    start_ns, end_ns = (
+        regions[edge][regions["name"] == name].to_numpy(np.int64) for edge in ("start_ns", "end_ns")
+    )
+    if not is_optimizer_step(name):
+        return _from_starts("marks", once_a_loop(name, start_ns))
+    start_ns, end_ns = without_pauses(start_ns, end_ns)
+    return Loop("optimizer", float(np.mean(end_ns - start_ns)) / NS_PER_S, start_ns, end_ns)
 
 
 def _from_starts(source: str, start_ns: Stamps) -> Loop:

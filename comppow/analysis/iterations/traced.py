@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.analysis.iterations.detection import find_iterations
-from comppow.analysis.spans import union
+from comppow.core.spans import union
 
 Stamps = NDArray[np.int64]
 
