@@ -46,6 +46,7 @@ TASKS = {
         "export": Command("export", "Write an item for a scheduler or another tool"),
     },
     "Run a cluster": {
+        "jobs": Command("jobs", "Rank jobs, users and accounts by energy and waste"),
         "schedule": Command("schedule", "Run sweep plans on their cron lines"),
         "site": Command("site", "Slurm hooks, standing limits and the log of changes"),
         "metrics": Command("metrics", "Serve power to Prometheus, or read its history"),

@@ -21,7 +21,8 @@ class JobUsage(msgspec.Struct, frozen=True, kw_only=True):
     restarts: int = 0
     node: str
     nodes: int = 1
-    """How many nodes this run has, and so how many rows."""
+    nodes_in_row: int = 1
+    """Of the run's `nodes`. The hooks give a row for each, and a history one for all."""
     user: str | None = None
     account: str | None = None
     partition: str | None = None
@@ -55,15 +56,20 @@ class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
     """By component. It always has the total."""
     activity_pct: float | None = None
     limited_s: float | None = None
-    load: float | None = None
-    """Mean power, as a share of the GPU's full power."""
+    low_power: bool | None = None
+    """Whether it drew no more than an idle GPU does."""
 
     @property
     def idle(self) -> bool | None:
         """Whether the GPU did no work; None if nothing tells."""
         if self.activity_pct is not None:
             return self.activity_pct < IDLE_ACTIVITY_PCT
-        return None if self.load is None else self.load < IDLE_MEAN_POWER
+        return self.low_power
+
+
+def draws_little(energy_j: float, duration_s: float, full_power_w: float | None) -> bool | None:
+    """Whether a GPU's mean power is that of an idle one; None if its full power is unknown."""
+    return energy_j < IDLE_MEAN_POWER * full_power_w * duration_s if full_power_w else None
 
 
 def with_use(usage: JobUsage, uses: list[GpuUse]) -> JobUsage:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from comppow.core.errors import DeviceError
-from comppow.core.job_usage import GpuUse
+from comppow.core.job_usage import GpuUse, draws_little
 from comppow.core.signals import HBM, IOD, TOTAL, XCD
 from comppow.devices.amd import gpu_metrics, sysfs
 from comppow.devices.amd.pm_metrics import layout, trust
@@ -69,7 +69,7 @@ def use_between(start: Counters, end: Counters) -> GpuUse:
     return GpuUse(
         energy_j={TOTAL: total_j},
         limited_s=_rise(start.limited_s, end.limited_s),
-        load=total_j / elapsed_s / end.full_power_w if end.full_power_w else None,
+        low_power=draws_little(total_j, elapsed_s, end.full_power_w),
     )
 
 
@@ -100,7 +100,7 @@ def _from_tables(first: bytes, last: bytes, elapsed_s: float) -> GpuUse | None:
         energy_j=energy_j,
         activity_pct=min(activity_pct, 100) if end.busy and 0 <= activity_pct <= 101 else None,
         limited_s=limited_s if limited_s <= firmware_s else None,
-        load=energy_j[TOTAL] / firmware_s / (end.power_limit * Q10) if end.power_limit else None,
+        low_power=draws_little(energy_j[TOTAL], firmware_s, end.power_limit * Q10),
     )
 
 

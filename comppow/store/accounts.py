@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 import pyarrow as pa
@@ -20,6 +20,9 @@ from comppow.core.atomic import replacing, sync
 from comppow.core.errors import StoreError
 from comppow.core.job_usage import JobUsage
 from comppow.store.location import new_id, parquet_files
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FOLDER = "accounting"
 _MOST_FILES = 16
@@ -45,19 +48,19 @@ def to_table(rows: Sequence[JobUsage]) -> Any:
     return pa.Table.from_pylist(msgspec.to_builtins(rows), SCHEMA)
 
 
-def add(store: Path, table: Any) -> None:
-    """Add rows durably. They are filed under this month, which is never before their own."""
+def add(store: Path, table: Any, now_s: float) -> None:
+    """Add rows durably. They are filed under the present month, which is never before their own."""
     folder = store / FOLDER
     try:
         with suppress(FileExistsError):
             folder.mkdir()
             folder.chmod(0o755)
-        _write(folder, _month(time.time()), table)
+        _write(folder, _month(now_s), table)
     except OSError as error:
         raise StoreError(f"Cannot write to {folder}: {error.strerror or error}.") from error
     # The rows have arrived. If merging fails, the next writer tries again.
     with suppress(OSError):
-        _merge(folder)
+        _merge(folder, _month(now_s))
 
 
 def files(store: Path, since_s: float | None = None) -> tuple[Path, ...]:
@@ -93,6 +96,12 @@ def encoded(table: Any) -> Any:
     return table
 
 
+def to_frame(table: Any) -> "pd.DataFrame":
+    """A table from `read` or `encoded` for pandas. The table is used up, so that its memory is not needed twice."""
+    frame: pd.DataFrame = table.to_pandas(use_threads=False, split_blocks=True, self_destruct=True)
+    return frame
+
+
 def _read(path: Path, dictionaries: Sequence[str] = ()) -> Any:
     try:
         with pq.ParquetFile(path, read_dictionary=dictionaries, page_checksum_verification=True) as file:
@@ -112,12 +121,12 @@ def _write(folder: Path, month: str, table: Any) -> None:
     sync(folder)
 
 
-def _merge(folder: Path) -> None:
+def _merge(folder: Path, this_month: str) -> None:
     months: dict[str, list[Path]] = {}
     for path in parquet_files(folder):
         months.setdefault(path.name[: len("YYYY-MM")], []).append(path)
     for month, paths in months.items():
-        if len(paths) <= (_MOST_FILES if month >= _month(time.time()) else 1):
+        if len(paths) <= (_MOST_FILES if month >= this_month else 1):
             continue
         tables = {}
         for path in paths:

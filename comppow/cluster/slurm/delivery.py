@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pwd
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -80,7 +81,7 @@ def _send(rows: list[JobUsage], accounting: Accounting) -> None:
             raise StoreError(
                 f"Root does not write to {store}, since {problem}. Name a `user` under [accounting] in the site file."
             )
-        accounts.add(store, table)
+        accounts.add(store, table, time.time())
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Job accounts: rows from a history in `history`, rows to jobs in `combining`, and sums in `totals`."""

@@ -1,0 +1,1 @@
+"""`comppow jobs`: who used and wasted how much energy. Start at `ranking`."""
