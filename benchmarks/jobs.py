@@ -38,7 +38,7 @@ def write_month(store, month, rng):
     columns = {
         "cluster": ["hpc"] * len(job),
         "job_id": job_id,
-        "job": [str(each) if each % 5 else f"{each // 100 * 100}_{each % 100}" for each in job_id],
+        "job": [None if each % 5 else f"{each // 100 * 100}_{each % 100}" for each in job_id],
         "restarts": np.zeros(len(job), int),
         "node": [f"gpu{each % 640:03}" for each in range(len(job))],
         "nodes": nodes[job],

@@ -8,7 +8,7 @@ import msgspec
 
 from comppow.core.errors import DeviceError
 from comppow.core.job_usage import GpuUse, draws_little
-from comppow.core.signals import HBM, IOD, TOTAL, XCD
+from comppow.core.signals import TOTAL
 from comppow.devices.amd import gpu_metrics, sysfs
 from comppow.devices.amd.pm_metrics import layout, trust
 from comppow.devices.amd.pm_metrics.layout import JOULES_PER_COUNT, Q10, Table
@@ -77,6 +77,7 @@ def _from_tables(first: bytes, last: bytes, elapsed_s: float) -> GpuUse | None:
     """None where the tables are absent or do not pass their checks."""
     try:
         start, end = (layout.choose_layout(data).parse(data) for data in (first, last))
+        parts = layout.choose_layout(last).parts
     except DeviceError:
         return None
     firmware_s = (end.stamp - start.stamp) / trust.STAMPS_PER_S
@@ -84,11 +85,13 @@ def _from_tables(first: bytes, last: bytes, elapsed_s: float) -> GpuUse | None:
         return None
     if abs(firmware_s - elapsed_s) > _CLOCK_DRIFT * elapsed_s + _CLOCK_LAG_S:
         raise DeviceError("The GPU's firmware was reset or stopped during the job.")
-    if trust.check_step(start, end) or trust.check_span(start, end):
+    if trust.check_step(start, end) or trust.check_span(start, end, parts):
         return None
-    counts = {TOTAL: end.socket - start.socket, XCD: end.xcd - start.xcd}
-    counts |= {IOD: end.iod - start.iod, HBM: end.hbm - start.hbm}
-    energy_j = {part: count * JOULES_PER_COUNT for part, count in counts.items()}
+    fields = {TOTAL: "socket"} | {part: part for part in parts}
+    energy_j = {
+        part: (getattr(end, field) - getattr(start, field)) * JOULES_PER_COUNT
+        for part, field in fields.items()
+    }
     ticks = _ticks(start, end, firmware_s)
     if not ticks:
         return GpuUse(energy_j=energy_j)

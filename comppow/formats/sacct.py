@@ -82,7 +82,7 @@ def _rows(lines: list[str], path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             continue
         if not titles or not (held or line.strip()):
             continue
-        if held and (line.count("|") >= len(titles) - 1 or len(held) > _MOST_LINES_IN_A_ROW):
+        if held and (_is_whole_row(line, titles) or len(held) > _MOST_LINES_IN_A_ROW):
             yield first, {}
             held = []
         first = first if held else number
@@ -95,6 +95,11 @@ def _rows(lines: list[str], path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         yield first, {}
     if not titles:
         raise InputError(f"{path} has no line of titles such as JobID|Start|End. Make it with `{COMMAND}`.")
+
+
+def _is_whole_row(line: str, titles: list[str]) -> bool:
+    cells = line.split("|")
+    return len(cells) >= len(titles) and cells[titles.index("jobid")].strip()[:1].isdecimal()
 
 
 def _titles(cells: list[str], path: Path) -> list[str]:

@@ -32,10 +32,11 @@ _READ_ATTEMPTS = 20
 
 def _column_type(field: msgspec.structs.FieldInfo) -> Any:
     types = (field.type, *get_args(field.type))
+    wide = field.name.endswith(("_j", "_ns", "_id"))
     if float in types:
-        return pa.float64()
+        return pa.float64() if wide else pa.float32()
     if int in types:
-        return pa.int64()
+        return pa.int64() if wide else pa.int32()
     return pa.string()
 
 
@@ -105,7 +106,7 @@ def to_frame(table: Any) -> "pd.DataFrame":
 def _read(path: Path, dictionaries: Sequence[str] = ()) -> Any:
     try:
         with pq.ParquetFile(path, read_dictionary=dictionaries, page_checksum_verification=True) as file:
-            return file.read(use_threads=False)
+            return file.read()
     except FileNotFoundError:
         raise
     except (OSError, KeyError, pa.ArrowException) as error:

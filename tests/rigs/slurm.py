@@ -1,6 +1,6 @@
 """A real two-node Slurm on loopback, with comppow's Prolog and Epilog over made-up GPUs.
 
-With `users`, jobs can be submitted by the unprivileged USERS.
+With `users`, jobs can be submitted by the unprivileged USERS. With `database`, slurmdbd runs and sacct works.
 
 `cluster.environment()` lets sbatch, and comppow, reach it. A job finds its node's GPUs through
 COMPPOW_SYSFS, COMPPOW_JOURNAL, COMPPOW_SITE and ROCM_PATH, which a TaskProlog sets.
@@ -59,6 +59,28 @@ TaskProlog={root}/task-prolog
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]} CPUs=8 Gres=gpu:mi300x:{gpus}
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]} CPUs=8 Gres=gpu:mi300x:{gpus}
 PartitionName=gpu Nodes=n1,n2 Default=YES MaxTime=INFINITE State=UP
+"""
+
+_DATABASE_CONFIGURATION = """\
+AuthInfo=socket={root}/munge.socket
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+DbdHost=localhost
+DbdAddr=127.0.0.1
+DbdPort={ports[0]}
+SlurmUser=root
+PidFile={root}/slurmdbd.pid
+LogFile={root}/slurmdbd.log
+StorageType=accounting_storage/mysql
+StorageHost=127.0.0.1
+StoragePort={ports[1]}
+StorageUser=root
+"""
+_USE_DATABASE = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort={ports[0]}
+AccountingStoragePass={root}/munge.socket
+AccountingStorageTRES=gres/gpu
 """
 
 
@@ -123,7 +145,7 @@ class Cluster:
 
 
 @contextmanager
-def slurm_cluster(gpus=4, *, live=False, users=False, gres=None):
+def slurm_cluster(gpus=4, *, live=False, users=False, database=False, gres=None):
     """With `live`, each node's GPUs are emulated in real time, and can run `emulated_job`.
 
     `gres` lists, for each line of gres.conf, the GPUs that it names. By default one line names them all.
@@ -146,6 +168,8 @@ def slurm_cluster(gpus=4, *, live=False, users=False, gres=None):
         files = [f"--{kind}-file={root}/munge.{kind}" for kind in ("key", "pid", "seed")]
         _start(stack, cluster, programs["munged"], "-F", "--force", f"--socket={root}/munge.socket", *files)
         until((root / "munge.socket").exists)
+        if database:
+            _start_database(stack, cluster)
         _start(stack, cluster, *_on_loopback(), programs["slurmctld"], "-D", "-c")
         for name in NAMES:
             _start(
@@ -228,6 +252,27 @@ def _configure(cluster, gres):
     )
     for each in cluster.nodes.values():
         each.write_site()
+
+
+def _start_database(stack, cluster):
+    """MariaDB on an empty folder, and slurmdbd before it."""
+    root, ports = cluster.root, free_ports(2)
+    (root / "slurmdbd.conf").write_text(_DATABASE_CONFIGURATION.format(root=root, ports=ports))
+    (root / "slurmdbd.conf").chmod(0o600)
+    with open(root / "slurm.conf", "a") as file:
+        file.write(_USE_DATABASE.format(root=root, ports=ports))
+    (root / "database").mkdir()
+    files = [
+        f"--datadir={root}/database",
+        f"--socket={root}/database.socket",
+        f"--pid-file={root}/database.pid",
+    ]
+    access = ["--user=root", "--skip-grant-tables", "--bind-address=127.0.0.1", f"--port={ports[1]}"]
+    quick = ["--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"]
+    _start(stack, cluster, needs.program("mariadbd"), "--no-defaults", *files, *access, *quick)
+    until((root / "database.socket").exists)
+    _start(stack, cluster, *_on_loopback(), needs.program("slurmdbd"), "-D")
+    until(lambda: cluster.run("sacctmgr", "--noheader", "list", "tres", check=False), 120)
 
 
 def _script(path, body):

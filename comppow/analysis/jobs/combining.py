@@ -129,7 +129,7 @@ def _seconds(rows: pd.DataFrame, name: str) -> NDArray[np.float64]:
 
 def _codes(rows: pd.DataFrame, name: str) -> NDArray[np.int64]:
     """A number for each category, and 0 for none."""
-    return rows[name].cat.codes.to_numpy(np.int64) + 1
+    return np.asarray(rows[name].cat.codes, np.int64) + 1
 
 
 def _changes(*keys: NDArray[Any]) -> _Places:
@@ -140,4 +140,7 @@ def _changes(*keys: NDArray[Any]) -> _Places:
 
 def _has_equal_neighbour(values: NDArray[np.int64]) -> NDArray[np.bool_]:
     equal = values[1:] == values[:-1]
-    return (np.append(equal, False) | np.append(False, equal))[: len(values)]
+    found = np.zeros(len(values), bool)
+    found[1:] = equal
+    found[:-1] |= equal
+    return found

@@ -56,13 +56,14 @@ def _described(record: Record) -> JobUsage:
         usage = replace(usage, model=gpus[0].model if gpus else None)
     # The name comes last, since it may hold anything.
     rows = ask_squeue(record.owner, "%i|%a|%j") if record.first_node else None
-    if not rows:
+    if not rows or rows[0].count("|") < 2:
         return usage
     job, account, name = rows[0].split("|", 2)
+    # The last task of an array keeps the array's own ID, and may be back in the queue as `12_[3]`.
+    job = job.replace("[", "").replace("]", "")
     return replace(
         usage,
-        # The last task of an array keeps the array's own ID, and may be back in the queue as `12_[3]`.
-        job=job.replace("[", "").replace("]", ""),
+        job=None if job == record.owner.job_id else job,
         account=usage.account if account == "(null)" else account,
         name=name,
     )

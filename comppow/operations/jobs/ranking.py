@@ -82,7 +82,9 @@ def as_frame(result: JobAccounts) -> pd.DataFrame:
     fields = shape.__struct_fields__
     own = fields.index("origin") + 1
     frame = pd.DataFrame(map(msgspec.structs.astuple, entries), columns=fields)
-    energies = {f"{part}_j": [each.energy_j[part] for each in entries] for part in (TOTAL, *DIES)}
+    energies = {
+        f"{part}_j": np.array([each.energy_j[part] for each in entries], float) for part in (TOTAL, *DIES)
+    }
     frame = frame.assign(**energies)[[*fields[own:], *energies, *fields[1:own]]]
     return frame if result.by == "job" else frame.rename(columns={"name": result.by})
 
