@@ -218,3 +218,9 @@ def test_what_cannot_work_is_refused_before_any_load(cli, monkeypatch, tmp_path,
     monkeypatch.chdir(tmp_path)
     assert words in cli("doctor", *arguments.split()).error
     assert not list(tmp_path.glob("*.gz"))
+
+
+def test_loads_on_the_cpu_are_refused(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("COMPPOW_SYSFS", str(amd_tree.make_tree(tmp_path / "sys", 1)))
+    monkeypatch.setenv("COMPPOW_TORCH_ON_CPU", "1")
+    assert "keeps the loads off the GPU" in cli("doctor", "--validate").error

@@ -22,6 +22,7 @@ FAULTS = (
     "frozen",  # pm_metrics stops changing.
     "frozen-all",  # So do gpu_metrics and hwmon.
     "inconsistent",  # The components no longer sum to the socket.
+    "",  # None: a fault before it ends.
     "swapped",  # XCD and HBM change places.
     "deaf",  # Limits read back as set, and do nothing.
     "reset",  # Every energy counter starts again from 0.

@@ -193,3 +193,8 @@ def test_a_devices_own_integers_are_scaled_as_they_are_read(tmp_path):
     writer.flush()
     samples = read_spool(writer.folder).tracks[0].samples
     assert (samples["total_j"].item(), samples["clock_mhz"].item()) == (2**34 + 2**-16, 2100)
+
+
+def test_a_shared_stores_spool_folder_is_open_to_its_group(tmp_path):
+    tmp_path.chmod(0o2770)
+    assert open_spool(tmp_path).folder.parent.stat().st_mode & 0o7777 == 0o2770

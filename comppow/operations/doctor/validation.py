@@ -1,5 +1,6 @@
 """Whether a GPU's sensor can be trusted: known loads, a verdict, and a bundle to share."""
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from comppow.core.errors import ControlError, DeviceError, InputError
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.doctor import Diagnosis
 from comppow.devices.factory import Node
+from comppow.devices.pytorch.runner import CPU_VARIABLE
 from comppow.devices.tenants import tenant_of
 from comppow.formats.bundle import pack
 from comppow.operations.doctor.checks import judge
@@ -56,6 +58,8 @@ def _check_ready(node: Node, try_cap: bool) -> None:
     device, *others = node.devices
     if others:
         raise InputError(f"--validate takes one GPU at a time. Name it, as in --device {device.spec}.")
+    if node.origin == "measured" and os.environ.get(CPU_VARIABLE) == "1":
+        raise InputError(f"{CPU_VARIABLE} keeps the loads off the GPU, so they would show nothing. Unset it.")
     if tenant := tenant_of(device):
         raise DeviceError(f"{device.spec} is not free ({tenant}). Name an idle GPU with --device.")
     if try_cap and (found := obstacles(node.devices, "clock_mhz")):

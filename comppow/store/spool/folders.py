@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,12 +18,9 @@ from comppow.core.host import host_name
 from comppow.core.text import encodable
 from comppow.store.draft import to_json
 from comppow.store.item import Meta
-from comppow.store.location import new_id
+from comppow.store.location import new_id, shared_folder
 from comppow.store.spool import layout
 from comppow.store.spool.writer import hold
-
-if TYPE_CHECKING:
-    pass
 
 # Generous, since it must cover the skew between hosts' clocks and a network file system's caches.
 STALE_AFTER_S = 300.0
@@ -103,8 +99,8 @@ class Spool:
 
 def create_spool(store_path: Path, meta: Meta, rate_hz: float) -> tuple[Spool, int]:
     """An empty spool, and the descriptor that holds it. A store that cannot be written is an OSError."""
-    folder = store_path / layout.SPOOLS / new_id()
-    folder.mkdir(parents=True)
+    folder = shared_folder(store_path / layout.SPOOLS) / new_id()
+    folder.mkdir()
     meta = msgspec.structs.replace(
         meta,
         created_ns=time.time_ns(),
@@ -129,12 +125,12 @@ def create_spool(store_path: Path, meta: Meta, rate_hz: float) -> tuple[Spool, i
 
 
 def spool_folders(store_path: Path) -> list[Path]:
-    """The store's spools, live or left behind."""
+    """The store's spools, live or left behind, but for those of other users that this one may not read."""
     try:
         folders = list((store_path / layout.SPOOLS).iterdir())
     except OSError:
         return []
-    return [folder for folder in folders if os.path.exists(folder / layout.HEADER)]
+    return [folder for folder in folders if os.access(folder / layout.HEADER, os.R_OK)]
 
 
 def live_spools(store_path: Path) -> list[Spool]:

@@ -7,7 +7,7 @@ Each check gives None, or what is wrong as a clause about the table.
 from collections.abc import Sequence
 
 from comppow.devices.amd.pm_metrics.columns import Columns, rises_of
-from comppow.devices.amd.pm_metrics.layout import JOULES_PER_COUNT, NS_PER_STAMP, Table
+from comppow.devices.amd.pm_metrics.layout import JOULES_PER_COUNT, LAYOUT_A, NS_PER_STAMP, Table
 from comppow.devices.energy_meter import MAX_POWER_W, MIN_POWER_W, PowerBand
 
 FROZEN = "it is frozen"
@@ -51,7 +51,7 @@ def all_rise(before: Table, tables: Columns) -> bool:
     return bool(stamp and socket and all(stamp) and all(socket) and all(parts))
 
 
-def check_span(start: Table, end: Table, parts: Sequence[str]) -> str | None:
+def check_span(start: Table, end: Table, parts: Sequence[str] = LAYOUT_A.parts) -> str | None:
     """Between two reads at least MIN_SPAN apart, of a layout that has counters for `parts`."""
     rises = {part: getattr(end, part) - getattr(start, part) for part in parts}
     socket = end.socket - start.socket
