@@ -14,7 +14,7 @@ from comppow.collect.nodes.launchers import Launch, check_reach, slurm_nodes, st
 from comppow.collect.nodes.leader import Allocation, name_nodes
 from comppow.collect.nodes.meeting import SHARE_THE_STORE, gather
 from comppow.collect.nodes.share import Share
-from comppow.collect.nodes.slurm_step import Step, node_names, on_other_nodes
+from comppow.collect.nodes.slurm_step import on_nodes, other_nodes
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ
 from comppow.collect.sampler.ranks import default_group
 from comppow.collect.sweep.gpus import LocalMeter
@@ -77,25 +77,34 @@ def allocation(
 def _meet(
     stack: ExitStack, store: Store, node: Node, command: Sequence[str], device: str | None
 ) -> Allocation | None:
-    launch, step = started_on_each_node(command), None
-    if launch is None and slurm_nodes() == 1:
-        return None
+    launch, steps, expected = started_on_each_node(command), None, dict[str, int]()
     if launch is None:
-        launch = Launch(new_id(), slurm_nodes(), 0)
+        if slurm_nodes() == 1:
+            return None
+        expected = other_nodes()
+        launch = Launch(new_id(), 1 + len(expected), 0)
         program = _HELPER.format(str(Path(comppow.__file__).parents[1]))
         arguments = [str(store.path), launch.key, str(launch.size), device or ""]
-        helper = [sys.executable, "-P", "-c", program, *arguments]
-        step = stack.enter_context(on_other_nodes(launch.size - 1, helper))
+        steps = stack.enter_context(on_nodes(expected, [sys.executable, "-P", "-c", program, *arguments]))
     hello = messages.Hello(host_name(), node.gpus)
     channel = _elected.pop() if _elected else Channel(store.path, launch, hello, node.clock)
     nodes = Allocation(Share(node), channel)
     stack.enter_context(each_beat(channel.beat))
     stack.enter_context(_ending(nodes))
-    peers = gather(channel, step.ended if step else bool)
+    peers = gather(channel, steps.ended if steps else bool)
     nodes.lead(peers)
-    if len(peers) < launch.size - 1:
-        came = [peer.hello.node for peer in peers if peer.hello]
-        raise DeviceError(_missing(launch, [hello.node, *came], step))
+    came = [hello.node, *(peer.hello.node for peer in peers if peer.hello)]
+    if len(came) < launch.size and steps:
+        # A node calls itself by its full host name where Slurm's name for it is the first part of that.
+        absent = sorted(expected.keys() - {name.partition(".")[0] for name in came} - set(came))
+        raise DeviceError(
+            f"comppow cannot reach {name_nodes(absent)}. {SHARE_THE_STORE} {steps.last_words()}".strip()
+        )
+    if len(came) < launch.size:
+        raise DeviceError(
+            f"Only {len(came)} of the job's {launch.size} nodes or ranks started comppow, on {name_nodes(came)}. "
+            f"{SHARE_THE_STORE}"
+        )
     stack.enter_context(each_beat(nodes.watch))
     return nodes
 
@@ -108,17 +117,6 @@ def _ending(nodes: Allocation) -> Iterator[None]:
         nodes.end(encodable(str(error) or repr(error)))
         raise
     nodes.end()
-
-
-def _missing(launch: Launch, came: Sequence[str], step: Step | None) -> str:
-    if step is None:
-        return (
-            f"Only {len(came)} of the job's {launch.size} nodes or ranks started comppow, on {name_nodes(came)}. "
-            f"{SHARE_THE_STORE}"
-        )
-    absent = [name for name in node_names() if not any(name == each.partition(".")[0] for each in came)]
-    said = f" srun said: {step.last_words()}" if step.last_words() else ""
-    return f"comppow cannot reach {name_nodes(absent)}. {SHARE_THE_STORE}{said}"
 
 
 @contextmanager
