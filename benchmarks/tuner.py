@@ -1,4 +1,4 @@
-"""What the online tuner finds within 60 iterations, against the best static cap. All on the simulator."""
+"""What `tune` settles on, and how soon, against the best static cap. All on the simulator."""
 
 import sys
 from functools import cache
@@ -13,7 +13,7 @@ LOOPS = {
     "all-gather, a pause": [ALL_GATHER, ALL_GATHER, 0.05],
     "GEMM, all-gather, a pause": [GEMM, GEMM, GEMM, ALL_GATHER, 0.04],
 }
-ITERATIONS = 60
+MOST_ITERATIONS = 1000
 
 
 @cache
@@ -22,22 +22,28 @@ def best_saving(seed, workloads, budget):
 
 
 def trial(workloads, budget, seed, marks):
-    """The true slowdown of the cap that is in force at the end, and its true saving as a share of the best."""
+    """The true slowdown of the cap that is kept, its true saving as a share of the best, and the iterations spent."""
     chip = random_chip(seed)
-    _, caps = tuned(chip, [workloads] * ITERATIONS, budget, seed=seed, marks=marks)
-    slowdown, saving = effect(static_cost(chip, workloads, caps[-1]), static_cost(chip, workloads, None))
-    return slowdown, saving / best_saving(seed, tuple(workloads), budget)
+    tuning, _, caps = tuned(
+        chip, [workloads] * MOST_ITERATIONS, budget, seed=seed, marks=marks, until_settled=True
+    )
+    confirmed = tuning.phases[-1].experiment.confirmed
+    kept_mhz = confirmed.choice.setting.clock_mhz if confirmed else None
+    slowdown, saving = effect(static_cost(chip, workloads, kept_mhz), static_cost(chip, workloads, None))
+    return slowdown, saving / best_saving(seed, tuple(workloads), budget), len(caps)
 
 
 def main(chips):
-    print(f"Simulator, {chips} random chips a row, the cap in force after {ITERATIONS} iterations:")
+    print(f"Simulator, {chips} random chips a row, the cap that is kept:")
     for name, workloads in LOOPS.items():
         for budget, marks in ((0.02, False), (0.05, False), (0.02, True)):
-            slowdown, share = np.array([trial(workloads, budget, seed, marks) for seed in range(chips)]).T
+            slowdown, share, spent = np.array(
+                [trial(workloads, budget, seed, marks) for seed in range(chips)]
+            ).T
             print(
                 f"{name}, {budget:.0%}, from {'marks' if marks else 'power'}: {share.mean():.0%} of the best saving "
                 f"(least {share.min():.0%}, {np.sum(share >= 0.9)} reach 90%); {np.sum(slowdown > budget)} over "
-                f"budget (most {slowdown.max():.2%})",
+                f"budget (most {slowdown.max():.2%}); settled after {spent.mean():.0f} iterations",
                 flush=True,
             )
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from comppow.analysis.energy import Series, power_w, rise_between, series
+from comppow.analysis.energy import Series, mean_between, power_w, series
 from comppow.core import signals
 from comppow.core.errors import DeviceError
 from comppow.core.measurement import Measurement
@@ -20,7 +20,6 @@ JOULES_PER_STEP = "joules_per_step"
 JOULES_PER_TOKEN = "joules_per_token"
 """Metrics of a job's measurement, for all of its GPUs together."""
 
-_LEAST_COVERED = 0.5
 _RISING = 0.8
 _REFINEMENTS = 3
 
@@ -142,13 +141,7 @@ def cost_of_work(
 
 
 def _mean_power_w(samples: pd.DataFrame, part: str, spans: Sequence[Span]) -> float | None:
-    time_ns, watts = power_w(samples, part)
-    if not len(time_ns):
-        return None
     start_ns, end_ns = np.array(spans, np.int64).T
-    covered_ns = np.sum(np.clip(end_ns, *time_ns[[0, -1]]) - np.clip(start_ns, *time_ns[[0, -1]]))
-    if covered_ns <= _LEAST_COVERED * np.sum(end_ns - start_ns):
-        return None
-    # A reading is the mean since the one before.
-    area = np.cumsum(watts * np.diff(time_ns, prepend=time_ns[0]))
-    return float(rise_between((time_ns, area), start_ns, end_ns).sum() / covered_ns)
+    means_w = mean_between(power_w(samples, part), start_ns, end_ns)
+    known = ~np.isnan(means_w)
+    return float(np.average(means_w[known], weights=(end_ns - start_ns)[known])) if known.any() else None

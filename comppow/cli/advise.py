@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 from typer import Argument, Context, Option
 
 from comppow.cli import goal_options as goal
@@ -15,7 +16,9 @@ from comppow.cli.options import AsJson, DeviceSpec, Name, StorePath
 from comppow.cli.output import emit, note, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.core.errors import InputError, StoreError
+from comppow.core.results.advice import Advice
 from comppow.core.units import parse_seconds
+from comppow.store.results import get_result
 from comppow.store.store import Store
 
 _FOR_JOBS = ("metric", "env", "knobs", "server", "ready", "duration", "max_time", "keep_running", "device")
@@ -53,7 +56,7 @@ def command(
     ] = None,
     ready: Annotated[str | None, Option(metavar="URL", help="What answers once the server is ready.")] = None,
     duration: Annotated[
-        str | None, Option(metavar="TIME", help="The shortest window of steps. Default: 3s.")
+        str | None, Option(metavar="TIME", help="The shortest block of steps. Default: 3s.")
     ] = None,
     max_time: Annotated[
         str | None,
@@ -62,6 +65,13 @@ def command(
     keep_running: Annotated[
         bool, Option("--keep-running", help="Let the job run to its end, in place of stopping it.")
     ] = False,
+    attach: Annotated[
+        bool, Option("--attach", help="Test on a job that is already running here, and leave it running.")
+    ] = False,
+    log: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="With --attach, the job's output. Default: steps from power."),
+    ] = None,
     device: DeviceSpec = None,
     columns: ColumnMap = None,
     interval: Interval = None,
@@ -72,11 +82,12 @@ def command(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """From a job or its logs to what to do. A job is stopped once it has been measured.
+    """From a job or its logs to what to do. A job after -- is stopped once it has been measured.
 
     \b
     Example:
       comppow advise -- torchrun --nproc-per-node 8 train.py
+      comppow advise --attach --log slurm-123.out
       comppow advise amd-smi.csv
     """
     aim = goal.read_goal(
@@ -90,7 +101,7 @@ def command(
         gpu_hour_price=gpu_hour_price,
     )
     words, typed, target = subject or [], context.obj or (), recovered(Store(store))
-    if _is_job(words, typed):
+    if attach or log or _is_job(words, typed):
         from comppow.collect.sweep.candidates import parse_knobs
         from comppow.operations.advise.job import advise_job
         from comppow.operations.advise.request import DEFAULT_MAX_TIME_S, DEFAULT_WINDOW_S, JobRequest
@@ -106,13 +117,15 @@ def command(
             window_s=DEFAULT_WINDOW_S if duration is None else parse_seconds(duration),
             max_time_s=DEFAULT_MAX_TIME_S if max_time is None else parse_seconds(max_time),
             keep_running=keep_running,
+            attach=attach,
+            log=log,
             typed=typed,
         )
-        item, status = advise_job(
+        advice, status = advise_job(
             target, request, tell=lambda text: note(f"comppow: {text}"), device=device, name=name
         )
         print(flush=True)  # The job may have left its last line open.
-        emit(item.document() | {"exit_status": status}, as_json)
+        emit(msgspec.structs.replace(advice, exit_status=status), as_json)
         sys.exit(status)
 
     from comppow.operations.advise.recorded import advise_files, advise_item
@@ -137,7 +150,7 @@ def command(
                 gpus=gpus,
                 offset_s=None if offset is None else parse_seconds(offset, signed=True),
             )
-    emit(item.document(), as_json)
+    emit(get_result(item, Advice), as_json)
 
 
 def _is_job(words: Sequence[str], typed: Sequence[str]) -> bool:

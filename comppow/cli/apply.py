@@ -21,6 +21,10 @@ def command(
     force: Annotated[
         bool, Option("--force", help="Accept advice for another GPU model, or from simulated data.")
     ] = False,
+    verify: Annotated[
+        bool,
+        Option("--verify", help="Prove the saving by a few pairs against the default, early in the run."),
+    ] = False,
     workload: Annotated[
         str | None, Option(metavar="NAME", help="Whose setting, of several. Default: the mildest.")
     ] = None,
@@ -35,20 +39,21 @@ def command(
     Example:
       comppow apply latest -- torchrun --nproc-per-node 8 train.py
     """
-    document = apply_item(
+    result = apply_item(
         recovered(Store(store)),
         item,
         job or (),
-        warn=lambda text: note(f"Warning: {text}"),
+        tell=note,
         workload=workload,
         device=device,
         name=name,
         force=force,
+        verify=verify,
         dry_run=dry_run,
     )
     if dry_run:
-        emit(document, as_json)
+        emit(result, as_json)
         return
     print(flush=True)  # The job may have left its last line open.
-    emit(document, as_json)
-    sys.exit(document["exit_status"] or (0 if document["restored"] else 2))
+    emit(result, as_json)
+    sys.exit(result.exit_status or (0 if result.restored else 2))

@@ -95,11 +95,11 @@ def command(
     opened = recovered(Store(store))
     with progress_bar() as progress:
         if replay:
-            item = replay_table(
+            advice = replay_table(
                 opened, replay, workload=workload, name=name, method=method, progress=progress
             )
         else:
-            item = sweep_workload(
+            advice = sweep_workload(
                 opened,
                 workload,
                 source=source,
@@ -109,4 +109,4 @@ def command(
                 python=python,
                 progress=progress,
             )
-    emit(item.document(), as_json)
+    emit(advice, as_json)

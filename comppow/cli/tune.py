@@ -15,7 +15,7 @@ def command(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run an unchanged job, find its iterations, and hold the clock cap that saves most within the budget.
+    """Run an unchanged job to its end: test clock caps on it, and keep the one that saves most within the budget.
 
     \b
     Example:

@@ -1,120 +1,127 @@
-"""Tuning a running job: its iterations go to the controller, and the controller's clock to a lease."""
+"""Tuning a running job: test clock caps on it, hold the one that is confirmed, and test again when it changes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
-from comppow.allocate.tuner.controller import Pick, Tuner
-from comppow.allocate.tuner.trials import Trials
-from comppow.collect.job.live_iterations import LiveIterations, Seen
+from comppow.allocate.search.exploration import Search
 from comppow.collect.lane import Lane
-from comppow.collect.sampler.capture import Capture
-from comppow.control.lease import Lease, allowed_range
-from comppow.control.verification import SETTLING_S, passes_cap
-from comppow.core.errors import ControlError
+from comppow.collect.sweep.job.experiment import JobExperiment
+from comppow.collect.sweep.job.session import DEFAULT, FinishedError, HaltError, LaunchError, Session
+from comppow.collect.sweep.job.step_bench import StepBench
+from comppow.collect.sweep.loop import Design, JobChangedError, Status
+from comppow.core.goal import Goal
+from comppow.core.gpu import Gpu
+from comppow.core.measurement import Measurement
 from comppow.core.setting import Setting
+from comppow.core.sweep import Choice
 from comppow.core.units import NS_PER_S
-from comppow.devices.factory import Node
-from comppow.store.spool.marks import Mark
 
 RATE_HZ = 500.0
-"""An iteration is timed to about a fifth of a sample."""
-SWITCH_S = {"nvidia": 0.5}
-"""How long after a write iterations are not yet counted. Recent NVIDIA parts take that long to switch."""
-USUAL_SWITCH_S = 0.02
-CLOCK_STEP_MHZ = 2
+"""A step that shows only in power is timed to about a fifth of a sample."""
+BLOCK_S = {"nvidia": 2.0}
+"""The shortest block. NVML updates about ten times a second."""
+USUAL_BLOCK_S = 0.3
+
+_TEST_S = 1800.0
+"""The longest that one phase of a job is tested for."""
+_MAX_POINTS = 4
+_CHANGED_TIME, _CHANGED_POWER = 0.05, 0.08
+"""How far two blocks in a row must stand off the first held one, beyond their noise, for a new test."""
+_REST_SHARE, _LONGEST_REST_S = 0.1, 10.0
+"""Of the time for which a cap has been held, between two looks at the job."""
+
+
+@dataclass
+class Phase:
+    """A stretch of the job with one kind of step, and the experiment on it."""
+
+    experiment: JobExperiment
+    start_ns: int
+    end_ns: int = 0
+    steps: Counter[Choice] = field(default_factory=Counter)
+    """Those that were measured under each choice."""
 
 
 class Tuning:
-    """Call `poll` a few times a second while the job runs."""
+    """`bench` must find the job running, and not launch it again. `caps` start with the default."""
 
     def __init__(
-        self,
-        node: Node,
-        capture: Capture,
-        lease: Lease,
-        max_slowdown: float,
-        new_marks: Callable[[], Sequence[Mark]] = tuple,
+        self, session: Session, bench: StepBench, gpus: Sequence[Gpu], caps: Sequence[Setting], goal: Goal
     ) -> None:
-        allowed = allowed_range(node.devices, "clock_mhz")
-        clocks = allowed.steps or np.arange(allowed.high, allowed.low - 1e-9, -CLOCK_STEP_MHZ).tolist()
-        self.tuner = Tuner(clocks, max_slowdown)
-        self.iterations = 0
-        self.trials: Trials | None = None
-        self.pick: Pick | None = None
-        """Both are of the workload that ran for the most iterations."""
-        self._clock = node.clock
-        self._lease = lease
-        self._switch_ns = round(SWITCH_S.get(node.gpus[0].vendor or "", USUAL_SWITCH_S) * NS_PER_S)
-        self._changed_ns = self._clock.now_ns() - self._switch_ns
-        self._live = LiveIterations(capture, new_marks, self._clock.now_ns())
-        self._source: str | None = None
-        self._counted: tuple[Trials, int] = (self.tuner.trials, 0)
-        self._longest = 0
-        self._settled_after: int | None = None
-        self._over_cap = 0
-        self._lanes = Lane("tuner"), Lane("iteration")
-        self._lanes[0].enter("searching", self._clock.now_ns(), None)
+        self.phases: list[Phase] = []
+        self.settled_ns: int | None = None
+        """When the first experiment ended."""
+        self._session, self._clock, self._bench, self._gpus = session, session.clock, bench, gpus
+        search = Search(choices=[Choice(each) for each in caps], goal=goal, max_points=_MAX_POINTS)
+        self._design = Design(search=search, live=True, eager=True, time_s=_TEST_S)
+        self._lane = Lane("tuner")
 
-    def poll(self) -> None:
-        restarts = self.tuner.restarts
-        for seen in self._live.poll():
-            self.iterations += 1
-            self._source = self._live.source
-            counts = self._counts(seen)
-            self._lanes[1].add(
-                "iteration", seen.start_ns, seen.end_ns, self._lease.setting.clock_mhz if counts else None
-            )
-            if counts:
-                self.tuner.observe(seen.iteration)
-            self._keep_trials()
-        if self.tuner.restarts > restarts:
-            self._live.search_again()
-        if not self._live.periodic:
-            self.tuner.restart()
-        if self.tuner.clock_mhz != self._lease.setting.clock_mhz:
-            self._lease.change(Setting(clock_mhz=self.tuner.clock_mhz))
-            self._changed_ns = self._clock.now_ns()
-        phase = self.tuner.phase if self._live.periodic else "searching"
-        self._lanes[0].enter(phase, self._clock.now_ns(), self.tuner.clock_mhz)
+    def run(self) -> None:
+        """Return when the job has ended, or the user has asked to stop."""
+        try:
+            while self._session.status is None:
+                self._tune_phase()
+        except (FinishedError, HaltError):
+            return
+        finally:
+            self._lane.close(self._clock.now_ns())
 
-    def finish(self) -> pd.DataFrame:
+    def marks(self) -> pd.DataFrame:
         """The lanes of the tuner and of the iterations."""
-        self._lanes[0].close(self._clock.now_ns())
-        return pd.concat([lane.marks() for lane in self._lanes], ignore_index=True)
+        iterations = Lane("iteration")
+        steps = self._bench.steps
+        for start_ns, end_ns in zip(steps.start_ns.tolist(), steps.end_ns.tolist(), strict=True):
+            iterations.add("iteration", start_ns, end_ns, None)
+        return pd.concat([self._lane.marks(), iterations.marks()], ignore_index=True)
 
-    def progress(self) -> dict[str, Any]:
-        return {
-            "source": self._source,
-            "iterations": self.iterations,
-            "settled_after": self._settled_after,
-            "restarts": self.tuner.restarts,
-        }
-
-    def _counts(self, seen: Seen) -> bool:
-        """Whether an iteration ran wholly under the clock that the tuner wants."""
-        cap_mhz, since_ns = self._lease.setting.clock_mhz, seen.start_ns - self._changed_ns
-        if cap_mhz != self.tuner.clock_mhz or since_ns < self._switch_ns:
-            return False
-        reached_mhz = seen.iteration.peak_mhz
-        if not (cap_mhz and reached_mhz and passes_cap(reached_mhz, cap_mhz)):
-            self._over_cap = 0
-            return True
-        self._over_cap += 1
-        if self._over_cap >= 3 and since_ns > SETTLING_S * NS_PER_S:
-            raise ControlError(
-                f"A cap of {cap_mhz:g} MHz was accepted, but the GPU still ran at {reached_mhz:.0f} MHz."
-            )
-        return False
-
-    def _keep_trials(self) -> None:
-        trials, count = self._counted
-        trials, count = self._counted = (
-            (trials, count + 1) if trials is self.tuner.trials else (self.tuner.trials, 1)
+    def _tune_phase(self) -> None:
+        self._session.hold(DEFAULT)
+        self._lane.enter("searching", self._clock.now_ns(), None)
+        experiment = JobExperiment(
+            self._session, self._bench, self._gpus, on_status=self._note, on_reading=self._count
         )
-        if count >= self._longest and len(trials):
-            self.trials, self.pick, self._longest = trials, self.tuner.pick, count
-        if self.tuner.phase == "holding" and self._settled_after is None:
-            self._settled_after = self.iterations
+        phase = Phase(experiment, self._clock.now_ns())
+        self.phases.append(phase)
+        try:
+            experiment.run(self._design)
+            self.settled_ns = self.settled_ns or self._clock.now_ns()
+            self._hold(experiment.confirmed.choice if experiment.confirmed else DEFAULT)
+        except FinishedError:
+            raise
+        except (LaunchError, JobChangedError):
+            pass  # Its steps are lost or unsteady for now. The next phase waits for them.
+        finally:
+            phase.end_ns = self._clock.now_ns()
+            if not experiment.readings:
+                self.phases.pop()
+
+    def _hold(self, choice: Choice) -> None:
+        """Until the job has changed."""
+        start_ns = self._clock.now_ns()
+        self._lane.enter("holding", start_ns, choice.setting.clock_mhz)
+        first, strays = self._bench.measure(choice), 0
+        while strays < 2:
+            held_s = (self._clock.now_ns() - start_ns) / NS_PER_S
+            if not strays:
+                self._bench.rest(min(_REST_SHARE * held_s, _LONGEST_REST_S))
+            strays = strays + 1 if _differs(first, self._bench.measure(choice)) else 0
+
+    def _note(self, status: Status) -> None:
+        if status.stage != "baseline":
+            name = "baseline" if status.choice == DEFAULT else "trying"
+            self._lane.enter(name, self._clock.now_ns(), status.choice.setting.clock_mhz)
+
+    def _count(self, choice: Choice, measured: Measurement) -> None:
+        self.phases[-1].steps[choice] += round(self._bench.last_steps)
+
+
+def _differs(first: Measurement, later: Measurement) -> bool:
+    low_s, high_s = later.time_interval_s or (0, 0)
+    slower = later.time_s / (later.work or 1) / (first.time_s / (first.work or 1))
+    return (
+        abs(slower - 1) > _CHANGED_TIME + (high_s - low_s) / later.time_s
+        or abs(later.power_w / first.power_w - 1) > _CHANGED_POWER
+    )

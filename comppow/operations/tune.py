@@ -1,28 +1,30 @@
-"""`comppow tune`: a job recorded while its clock cap is tuned."""
+"""`comppow tune`: a job recorded while its clock cap is tested and then held."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
-from comppow.allocate.tuner.controller import Pick
-from comppow.allocate.tuner.trials import Trials
+from comppow.collect.job.launch import check_command
 from comppow.collect.sampler.capture import useful_rate_hz
-from comppow.collect.tuning import RATE_HZ, Tuning
-from comppow.core.errors import StoreError
-from comppow.core.goal import DEFAULT_MAX_SLOWDOWN
+from comppow.collect.sweep.candidates import candidates
+from comppow.collect.sweep.job.session import DEFAULT
+from comppow.collect.sweep.job.step_bench import Pacing, StepBench
+from comppow.collect.tuning import BLOCK_S, RATE_HZ, USUAL_BLOCK_S, Phase, Tuning
+from comppow.control.lease import obstacles
+from comppow.core.errors import ComppowError, ControlError, StoreError
+from comppow.core.goal import DEFAULT_MAX_SLOWDOWN, Goal
 from comppow.core.recommendation import Recommendation
-from comppow.core.setting import Setting
+from comppow.core.results.recommendation import Recommendations
+from comppow.core.results.steering import TunedCap, TuningReport, TuningTrial
 from comppow.core.text import counted, encodable
-from comppow.devices.factory import Node, open_node
+from comppow.core.units import format_seconds
+from comppow.core.verdict import Verdict
+from comppow.devices.factory import open_node
+from comppow.operations.advise.rigging import Rig, rigged
+from comppow.operations.recommend.from_sweep import headline_of
 from comppow.operations.record.job import Outcome
-from comppow.operations.record.recorder import Run
-from comppow.operations.record.steering import steer, steered
 from comppow.store.item import Meta
-from comppow.store.recommendations import write_recommendations
+from comppow.store.results import put_result
 from comppow.store.store import Store
-
-POLL_S = 0.1
-_Z_95 = 1.96
 
 
 def tune_job(
@@ -33,87 +35,132 @@ def tune_job(
     device: str | None = None,
     name: str | None = None,
 ) -> Outcome:
-    """The recording has `tuning`. A cap that it settles on is also stored as a recommendation."""
-    node = open_node(device)
+    """Run a job to its end. The recording has `tuning`, and a confirmed cap is stored as a recommendation."""
+    check_command(command)
+    node, goal = open_node(device), Goal(max_slowdown=max_slowdown)
+    if causes := obstacles(node.devices, "clock_mhz"):
+        raise ControlError(f"{' '.join(causes)} `comppow advise -- COMMAND` needs no such privilege.")
     meta = Meta(kind="recording", name=name, command=tuple(command))
-    with steered(store, node, meta, useful_rate_hz(node, RATE_HZ)) as (run, lease):
-        tuning = Tuning(node, run, lease, max_slowdown, run.marks.poll)
-        status = steer(run, lease, command, POLL_S, tuning.poll)
-        run.own_marks = tuning.finish()
-        result = tuning.progress() | {
-            "max_slowdown_pct": 100 * max_slowdown,
-            "trials": _trials(tuning.trials) if tuning.trials else [],
-            "chosen": tuning.pick and _chosen(tuning.pick),
-        }
-        result["reason"] = _reason(result)
-        run.details["tuning"] = result | {"recommendation_id": _store_advice(store, node, run, result)}
-    return Outcome(status, run.id, run.item, tuple(run.warnings))
+    with rigged(store, node, meta, rate_hz=useful_rate_hz(node, RATE_HZ)) as rig:
+        run, session, counter, vendor = rig.run, rig.session, rig.counter(), rig.gpus[0].vendor
+        pacing = Pacing(BLOCK_S.get(vendor or "", USUAL_BLOCK_S), vendor)
+        bench = StepBench(session, rig.meter, lambda choice, like: counter, pacing)
+        tuning = Tuning(session, bench, rig.gpus, candidates(node.devices, ["clock_mhz"]), goal)
+        session.launch(command, DEFAULT, "job", counter.on_line)
+        try:
+            tuning.run()
+        except Exception as error:  # Whatever went wrong, it must not become the job's failure.
+            cause = str(error) if isinstance(error, ComppowError) else f"{error!r}."
+            run.warnings.append(f"{cause} The job ran on at the default clock.")
+        rig.release()
+        session.wait()
+        run.warnings += rig.warnings
+        run.own_marks = tuning.marks()
+        run.details["tuning"] = _report(store, rig, tuning, bench, max_slowdown)
+        rig.save()
+    return Outcome(session.status or 0, run.id, run.item, tuple(run.warnings))
 
 
-def _trials(trials: Trials) -> list[dict[str, Any]]:
-    return [
-        {
-            "clock_mhz": clock_mhz,
-            "iterations": trials[clock_mhz].iterations,
-            "energy_saving_pct": 100 * trials.saving(trials[clock_mhz]),
-            "slowdown_pct": 100 * trials.slowdown(trials[clock_mhz]),
-        }
-        for clock_mhz in [None, *trials.caps]
-    ]
+def _report(store: Store, rig: Rig, tuning: Tuning, bench: StepBench, max_slowdown: float) -> TuningReport:
+    """The trials and the choice are those of the phase that lasted longest."""
+    phase = max(tuning.phases, key=lambda each: each.end_ns - each.start_ns, default=None)
+    verdict = phase.experiment.verdict() if phase else None
+    trials = _trials(phase) if phase else []
+    steps, chosen = bench.steps, _chosen(verdict) if verdict else None
+    iterations = round(steps.count.sum())
+    reason = _reason(verdict, chosen, iterations, max_slowdown)
+    settled_ns = tuning.settled_ns
+    recommendation_id = None
+    if verdict and chosen:
+        with suppress(StoreError):  # The recording holds the same, and says where it had to be kept.
+            recommendation_id = _store_advice(store, rig, verdict, chosen, len(trials), reason)
+    return TuningReport(
+        source=bench.definition.source if bench.definition else None,
+        iterations=iterations,
+        settled_after=round(steps.between(0, settled_ns).count.sum()) if settled_ns else None,
+        restarts=max(len(tuning.phases) - 1, 0) + sum(each.experiment.restarts for each in tuning.phases),
+        max_slowdown_pct=100 * max_slowdown,
+        trials=trials,
+        chosen=chosen,
+        reason=reason,
+        recommendation_id=recommendation_id,
+        outcome=verdict.outcome if verdict else "inconclusive",
+    )
 
 
-def _chosen(pick: Pick) -> dict[str, Any]:
-    return {
-        "clock_mhz": pick.clock_mhz,
-        "energy_saving_pct": 100 * pick.saving,
-        "slowdown_pct": 100 * pick.slowdown,
-        "slowdown_interval_pct": tuple(100 * (pick.slowdown + side * _Z_95 * pick.error) for side in (-1, 1)),
-    }
-
-
-def _reason(result: dict[str, Any]) -> str:
-    chosen, budget = result["chosen"], f"{result['max_slowdown_pct']:g}% slowdown"
-    if not result["iterations"]:
-        return (
-            "No iterations showed in the power readings, so the clock was left alone. The sensor may be too slow "
-            'for them: `comppow_marks.mark("step")` at the start of each needs no sensor.'
+def _trials(phase: Phase) -> list[TuningTrial]:
+    pool = phase.experiment.evidence().pool()
+    trials = [
+        TuningTrial(
+            clock_mhz=choice.setting.clock_mhz,
+            iterations=phase.steps[choice],
+            energy_saving_pct=100 * (1 - measured.energy_j / pool.base.energy_j),
+            slowdown_pct=100 * (measured.time_s / pool.base.time_s - 1),
         )
-    if len(result["trials"]) < 2:
-        return f"The job had no steady run long enough to try a cap, in {counted(result['iterations'], 'iteration')}."
-    unfinished = "" if result["settled_after"] else " The job ended before the search did."
-    if not chosen:
-        return f"No cap that was tried saved energy safely within {budget}, so the default clock stands.{unfinished}"
-    return (
-        f"A cap of {chosen['clock_mhz']:g} MHz saves {chosen['energy_saving_pct']:.1f}% of an iteration's energy for "
-        f"{chosen['slowdown_pct']:z.1f}% more time, by a fit to all trials: "
-        f"the best that is safely within {budget}.{unfinished}"
-    )
+        for choice, measured in pool.measurements.items()
+    ]
+    return sorted(trials, key=lambda each: (each.clock_mhz is not None, -(each.clock_mhz or 0)))
 
 
-def _store_advice(store: Store, node: Node, run: Run, result: dict[str, Any]) -> str | None:
-    chosen = result["chosen"]
-    if not chosen:
+def _chosen(verdict: Verdict) -> TunedCap | None:
+    if not (verdict.time and verdict.energy and verdict.setting.clock_mhz):
         return None
+    return TunedCap(
+        clock_mhz=verdict.setting.clock_mhz,
+        energy_saving_pct=100 * (1 - verdict.energy.mean),
+        slowdown_pct=100 * (verdict.time.mean - 1),
+        slowdown_interval_pct=verdict.time.rise_pct,
+    )
+
+
+def _reason(verdict: Verdict | None, chosen: TunedCap | None, iterations: int, max_slowdown: float) -> str:
+    budget = f"{100 * max_slowdown:g}% slowdown"
+    if not iterations:
+        return (
+            "No iterations showed in the job's optimizer, output or power, so the clock was left alone. "
+            '`comppow_marks.mark("step")` at the start of each needs no sensor.'
+        )
+    if not verdict:
+        return f"The job had no steady run long enough to try a cap, in {counted(iterations, 'iteration')}."
+    if chosen:
+        return (
+            f"A cap of {chosen.clock_mhz:g} MHz saves {chosen.energy_saving_pct:.1f}% of an iteration's energy "
+            f"for {chosen.slowdown_pct:z.1f}% more time, within {budget}. "
+            f"{counted(verdict.pairs, 'fresh pair')} against the default confirmed it."
+        )
+    if verdict.outcome == "no-gain":
+        return f"No cap saves energy worth having within {budget}, so the default clock stands."
+    longer = (
+        f" A run of {format_seconds(round(verdict.needed_s))} would settle it." if verdict.needed_s else ""
+    )
+    return f"No cap was confirmed within {budget}, and none was ruled out.{longer}"
+
+
+def _store_advice(
+    store: Store, rig: Rig, verdict: Verdict, chosen: TunedCap, points: int, reason: str
+) -> str:
+    assert verdict.time
+    assert verdict.energy
+    command, gpu = rig.run.meta.command, rig.gpus[0]
     advice = Recommendation(
-        workload=encodable(" ".join(run.meta.command)),
-        device=node.gpus[0].model,
-        origin=node.origin,
-        basis="tested"
-        if any(each["clock_mhz"] == chosen["clock_mhz"] for each in result["trials"])
-        else "predicted",
-        setting=Setting(clock_mhz=chosen["clock_mhz"]),
-        **{key: chosen[key] for key in ("energy_saving_pct", "slowdown_pct", "slowdown_interval_pct")},
-        points_measured=len(result["trials"]),
-        reason=result["reason"],
+        workload=encodable(" ".join(command)),
+        device=gpu.model,
+        origin=rig.node.origin,
+        setting=verdict.setting,
+        energy_saving_pct=chosen.energy_saving_pct,
+        saving_interval_pct=verdict.energy.fall_pct,
+        slowdown_pct=chosen.slowdown_pct,
+        slowdown_interval_pct=verdict.time.rise_pct,
+        points_measured=points,
+        reason=reason,
     )
-    meta = Meta(
-        kind="recommendation",
-        headline=f"{advice.setting}, {-advice.energy_saving_pct:+.1f}% energy, {advice.slowdown_pct:+.1f}% time",
-        devices=node.gpus,
-        command=run.meta.command,
-        sources=(run.id,),
+    result = Recommendations(
+        headline=headline_of([advice]),
+        origin=rig.node.origin,
+        command=command,
+        sources=(rig.run.id,),
+        recommendations=(advice,),
+        recording_id=rig.run.id,
+        vendor=gpu.vendor,
     )
-    details = {"sweep_id": None, "recording_id": run.id, "vendor": node.gpus[0].vendor}
-    with suppress(StoreError):  # The recording holds the same, and says where it had to be kept.
-        return write_recommendations(store, [advice], meta, details).id
-    return None
+    return put_result(store, result, devices=rig.gpus).id

@@ -13,6 +13,7 @@ import msgspec
 from comppow.core.errors import StoreError
 from comppow.core.sweep import Point
 from comppow.store.draft import to_json
+from comppow.store.location import shared_folder
 from comppow.store.store import Store
 
 FOLDER = ".sweeps"
@@ -54,7 +55,7 @@ def checkpoint(store: Store, identity: Any) -> Iterator[Checkpoint]:
     """The checkpoint of the sweep that `identity`, any JSON value, describes. One process holds it at a time."""
     path = store.path / FOLDER / f"{hashlib.sha256(to_json(identity)).hexdigest()[:24]}.jsonl"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        shared_folder(path.parent)
         file = path.open("a+b")
     except OSError as error:
         raise _unwritable(path, error) from error

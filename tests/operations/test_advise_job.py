@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pytest
 
-from comppow.collect.sweep.job import windows
 from comppow.core.setting import Setting
 from comppow.devices.simulated.chip import Chip
 from tests import needs
@@ -81,6 +80,11 @@ def test_one_launch_gives_a_tested_cap_within_budget_and_apply_confirms_it(node,
     # Work that is twice as large does not keep the promise.
     other = cli("apply", advice["id"], "--", *node.job("all-gather:8GB", "--steps", 50))
     assert "falls short of the promise" in other.out
+    # Nor does work that is half as large, which seems to save 55%.
+    other = cli("apply", advice["id"], "--json", "--", *node.job("all-gather:2GB", "--steps", 200)).json
+    assert (other["achieved"]["confirmed"], other["achieved"]["judgement"]) == (False, "too-good")
+    quiet = cli("apply", advice["id"], "--json", "--", *node.job(STEP, "--quiet", "--steps", 50))
+    assert (quiet.json["achieved"]["confirmed"], "does not show the steps" in quiet.err) == (None, True)
 
 
 def test_a_server_is_never_advised_past_its_limit_though_the_load_takes_as_long(node, cli, store, tmp_path):
@@ -94,19 +98,19 @@ def test_a_server_is_never_advised_past_its_limit_though_the_load_takes_as_long(
             "--ready",
             f"http://127.0.0.1:{port}/",
         ),
-        *("--limit", "p99_ttft_ms=120", "--max-slowdown", "40%", "--knobs", "clock", "--json"),
+        *("--limit", "p99_ttft_ms=60", "--max-slowdown", "40%", "--knobs", "clock", "--json"),
         *("--", *rig, "load", port, "--result-filename", tmp_path / "result.json"),
     )
     advice = result.json
-    assert served_job.latency_ms(advice["recommendations"][0]["setting"]["clock_mhz"]) <= 120
+    assert served_job.latency_ms(advice["recommendations"][0]["setting"]["clock_mhz"]) <= 60
     points = store.get(advice["sweep_id"]).table("points")
-    ruined = points[points["metric.p99_ttft_ms"] > 150]
+    ruined = points[points["metric.p99_ttft_ms"] > 65]
     assert ruined["metric.duration"].min() == pytest.approx(served_job.LOAD_S, rel=0.2)
     assert ruined["metric.joules_per_token"].min() < advice["work"]["default"]["joules_per_token"]
     (pid,) = re.findall(r"^server (\d+)", result.out, re.M)
     assert (running(pid), node.caps(0)) == (False, FACTORY)
     again = cli("recommend", advice["sweep_id"], "--max-slowdown", "45%", "--json").json
-    assert served_job.latency_ms(again["recommendations"][0]["setting"]["clock_mhz"]) <= 120
+    assert served_job.latency_ms(again["recommendations"][0]["setting"]["clock_mhz"]) <= 60
 
 
 def test_a_server_that_dies_before_it_is_ready_gives_its_status(node, cli):
@@ -133,9 +137,7 @@ def test_a_user_without_root_on_a_virtual_function_still_gets_an_action(monkeypa
             done = subprocess.run(command, user=user, cwd=folder, capture_output=True, text=True, check=False)
             assert node.caps(0) == FACTORY
     assert (done.returncode, "virtual function" in done.stderr) == (0, True), done.stderr
-    ending = dict(line.split(":", 1) for line in done.stdout.splitlines()[-5:])
-    assert list(ending) == ["Action", "Saving", "Slowdown", "Basis", "Paste"]
-    assert "Ask whoever may set caps" in ending["Action"]
+    assert "Ask whoever may set caps" in " ".join(done.stdout.split())
     assert "comppow record --trace --" in done.stdout
 
 
@@ -159,8 +161,9 @@ def test_an_environment_is_tested_by_announced_relaunches_where_no_cap_can_be_se
     """)
     result = cli("advise", *QUICK, "--env", "GAP=0.001,oops", "--json", "--", *job)
     assert result.json["recommendations"][0]["env"] == {"GAP": "0.001"}
-    assert re.findall(r"^launched with (\S+)", result.out, re.M) == ["None", "0.001", "oops", "None", "0.001"]
-    assert "RELAUNCHED up to 4 times" in result.err.partition("Relaunching")[0]
+    launched = re.findall(r"^launched with (\S+)", result.out, re.M)
+    assert (launched[:3], sorted(launched[3:])) == (["None", "0.001", "oops"], ["0.001"] * 3 + ["None"] * 3)
+    assert "RELAUNCHED up to 8 times" in result.err.partition("It is steady")[0]
     assert "GAP=oops was not measured" in result.err
 
 
@@ -184,7 +187,8 @@ def test_a_crash_under_a_cap_gives_its_status_and_keeps_the_measurements(node, c
     advice = document_of(result)
     assert (result.status, advice["partial"], node.caps(0)) == (7, True, FACTORY)
     assert re.search(r"exited with status 7, under clock cap \d+ MHz", result.err)
-    assert len(store.get(advice["sweep_id"]).table("points")) >= 4
+    assert len(store.get(advice["sweep_id"]).table("points")) >= 1
+    assert shlex.join(job) not in advice["action"]["command"]
     assert store.get(advice["recording_id"]).details["energy_j"]["total"] > 0
     assert advice["work"]["counted_from"] == {"steps": "marks", "tokens": "marks"}
     cost = advice["work"]["default"]
@@ -193,11 +197,12 @@ def test_a_crash_under_a_cap_gives_its_status_and_keeps_the_measurements(node, c
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(("--metric", r"steps=epoch (\d+)"), "matches --metric steps"), ((), "printed no step metric")],
+    [(("--metric", r"steps=epoch (\d+)"), "matches --metric"), ((), "printed no steps")],
 )
 def test_a_job_without_its_metric_is_told_so(node, cli, store, options, message):
     result = cli("advise", *options, "--json", "--", *node.job(STEP, "--quiet", "--steps", 5))
     assert message in result.err
+    assert shlex.split(result.json["action"]["command"]).count("--metric") == (0 if options else 1)
     assert (result.json["recommendations"], node.caps(0)) == ([], FACTORY)
     assert store.get(result.json["recording_id"]).details["exit_status"] == 0
 
@@ -216,19 +221,19 @@ def test_a_job_that_never_becomes_steady_is_stopped_with_a_message(node, cli, st
     assert (running(re.search(r"pid (\d+)", result.out)[1]), node.caps(0)) == (False, FACTORY)
 
 
-def test_a_cap_does_not_wait_on_a_job_that_has_hung(node, cli, monkeypatch):
-    monkeypatch.setattr(windows, "_LEAST_PATIENCE_S", 5)
-    monkeypatch.setattr(windows, "_PATIENCE", 1)
+def test_a_cap_does_not_wait_on_a_job_that_has_hung(node, cli):
     job = script("""
         work, step = Work(["all-gather:4GB"]), 0
         while not capped():
             with mark("step"):
                 work.wait(step := step + 1)
+        while capped():
+            time.sleep(0.01)
+        print("lifted")
         time.sleep(10**6)
     """)
-    assert (
-        "No step was seen" in cli("advise", *QUICK, "--knobs", "clock", "--json", "--", *job).json["problem"]
-    )
+    result = cli("advise", *QUICK, "--max-time", "9s", "--knobs", "clock", "--json", "--", *job)
+    assert ("No step was seen" in result.json["problem"], "lifted" in result.out) == (True, True)
     assert node.caps(0) == FACTORY
 
 
@@ -243,6 +248,24 @@ def test_a_job_on_one_gpu_of_two_is_not_relaunched_for_its_collectives(emulate, 
 def test_max_time_ends_a_job_that_is_still_loading(node, cli):
     result = cli("advise", "--max-time", "1s", "--json", "--", "sleep", 10**6)
     assert "The 1 s of --max-time ran out" in result.json["problem"]
+    assert result.json["action"]["command"] == "comppow advise --json --max-time 1min -- sleep 1000000"
+
+
+def test_attach_tests_a_running_job_from_its_log_and_leaves_it_running(node, cli, tmp_path):
+    log = tmp_path / "slurm-1.out"
+    with log.open("w") as file, subprocess.Popen(node.job(STEP, *ENDLESS), stdout=file) as job:
+        try:
+            options = ("--knobs", "clock", "--max-slowdown", "8%", "--json")
+            advice = cli("advise", "--attach", "--log", log, *QUICK, *options).json
+            assert job.poll() is None
+        finally:
+            job.kill()
+    (found,) = advice["recommendations"]
+    assert (found["outcome"], advice["launches"], node.caps(0)) == ("gain", 0, FACTORY)
+    assert advice["work"]["counted_from"] == {"steps": "output"}
+    free, capped = (true_measurement(Chip(), STEP, each) for each in (Setting(), Setting(**found["setting"])))
+    assert capped.time_s <= 1.08 * free.time_s
+    assert "no such file" in cli("advise", "--attach", "--log", tmp_path / "none").error.lower()
 
 
 def test_steps_are_found_in_power_alone(emulate, cli):
@@ -265,7 +288,7 @@ def test_keep_running_lets_the_job_end_by_itself(node, cli, store):
     assert cli("advise", "--keep-running", "--max-time", "0.5s", "--", *job).status == 3
 
 
-def test_sigterm_under_a_cap_restores_it_before_the_job_is_waited_for(node, store):
+def test_sigterm_under_a_cap_restores_it_before_the_job_is_waited_for_and_a_rerun_goes_on(node, cli, store):
     job = script("""
         import signal
         def checkpoint(*_):
@@ -288,6 +311,8 @@ def test_sigterm_under_a_cap_restores_it_before_the_job_is_waited_for(node, stor
             process.terminate()
     assert node.caps(0) == FACTORY
     assert "interrupted" in store.get("latest", "advice").details["problem"]
+    again = cli("advise", *QUICK, "--knobs", "clock", "--max-time", "0.1s", "--", *job)
+    assert re.search(r"Going on from an interrupted experiment, with \d+ reading", again.err)
 
 
 def _limits(node):
@@ -306,6 +331,8 @@ def _limits(node):
         (("--env", "A=1", "--keep-running"), "never restarts"),
         (("--max-time", "0"), "longer than zero"),
         (("log.csv",), "not both"),
+        (("--attach",), "takes no command"),
+        (("--log", "x.out"), "goes with --attach"),
     ],
 )
 def test_a_bad_request_is_refused_before_the_job_starts(cli, tmp_path, monkeypatch, options, message):

@@ -1,15 +1,22 @@
+import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from comppow.core.gpu import Gpu
+from comppow.core.setting import Setting
+from comppow.devices.simulated.chip import Chip
+from comppow.operations.apply import proof
 from comppow.operations.recommend.applicable import same_model
 from tests import needs
-from tests.rigs import fake_amdsmi, fake_nvml
+from tests.rigs import amd_tree, fake_amdsmi, fake_nvml
 from tests.rigs.cappable_node import FACTORY, CappableNode, recommendation, stored_advice
+from tests.rigs.simulation import true_measurement
 
+GATHER = "all-gather:4GB"
 SHOW_CAPS = 'cat "$COMPPOW_SYSFS"/class/hwmon/*/power1_cap; printf "channels=$NCCL_MAX_NCHANNELS"'
 
 
@@ -80,7 +87,7 @@ def test_a_changed_driver_or_firmware_is_warned_of(node, cli, store):
 
 
 def test_where_nothing_can_be_set_it_says_why_and_gives_the_advice(node, cli, store):
-    (node.device(1) / "device").write_text("0x74b5\n")
+    amd_tree.make_virtual(node.device(1))
     message = cli("apply", stored_advice(store, recommendation(power_cap_w=500)), "--", "true").error
     assert [
         part for part in ("virtual function", "9.8% less energy", "--to markdown") if part not in message
@@ -134,3 +141,40 @@ def test_what_was_achieved_is_measured_against_a_plain_run(emulate, cli, store, 
 )
 def test_models_are_told_apart_by_their_words(first, second, same):
     assert same_model(first, second) is same
+
+
+def test_verify_proves_or_refutes_a_promise_by_pairs_within_the_run(emulate, cli, store, monkeypatch):
+    node = emulate(1)
+    fake_amdsmi.install(monkeypatch)
+    monkeypatch.setattr(proof, "DEFAULT_WINDOW_S", 0.4)
+    free, capped = (true_measurement(Chip(), GATHER, Setting(clock_mhz=each)) for each in (None, 1200))
+    saving_pct = 100 * (1 - capped.energy_j / free.energy_j)
+    slowdown_pct = 100 * (capped.time_s / free.time_s - 1)
+    true = replace(
+        recommendation(clock_mhz=1200), energy_saving_pct=saving_pct, slowdown_pct=slowdown_pct + 1
+    )
+    for advice, confirmed in ((true, True), (replace(true, energy_saving_pct=saving_pct + 15), False)):
+        job = held_for_good(node)
+        result = cli("apply", stored_advice(store, advice), "--verify", "--json", "--", *job)
+        achieved = result.json["achieved"]
+        assert (achieved["confirmed"], achieved["pairs"] >= 4) == (confirmed, True)
+        assert achieved["energy_saving_pct"] == pytest.approx(saving_pct, abs=2)
+        assert node.caps(0) == FACTORY
+    partition = stored_advice(store, recommendation(comm_cus=16))
+    assert "not caps alone" in cli("apply", partition, "--verify", "--", "true").error
+
+
+def held_for_good(node):
+    """A job that ends once a cap has stayed on it for longer than any block."""
+    program = f"""
+import sys, time
+sys.path.insert(0, {os.path.dirname(amd_tree.__file__)!r})
+from emulated_job import Work
+work, step, free_s = Work([{GATHER!r}]), 0, time.monotonic()
+while time.monotonic() - free_s < 3:
+    work.wait(step := step + 1)
+    print("step", step)
+    if "1: 2100Mhz" in open({str(amd_tree.device_folder(node.sysfs, 0) / "pp_od_clk_voltage")!r}).read():
+        free_s = time.monotonic()
+"""
+    return [sys.executable, "-c", program]

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import groupby
 
 import pandas as pd
 import pytest
@@ -58,7 +59,9 @@ def test_an_all_gather_gains_more_from_a_clock_cap_than_from_a_power_cap(store):
     base, capped = (true_measurement(random_chip(1), GATHER, each) for each in (Setting(), found.setting))
     assert capped.time_s / base.time_s <= 1.02
     assert found.energy_saving_pct == pytest.approx(100 * (1 - capped.energy_j / base.energy_j), abs=1)
-    assert {point.setting for point in sweep.points[::2]} == {Setting()}
+    defaults = [point.setting == Setting() for point in sweep.points]
+    assert all(any(defaults[max(place - 1, 0) : place + 2]) for place in range(len(defaults)))
+    assert (sweep.verdicts[0].setting, sweep.verdicts[0].pairs >= 3) == (found.setting, True)
 
 
 def test_fewer_cus_are_advised_only_where_the_gemm_is_critical(store):
@@ -109,8 +112,8 @@ def traced(store, workloads):
 def test_a_recordings_top_kernels_are_swept(store):
     recording = traced(store, [GEMM, GATHER, GEMM, None, "py:os:abort"])
     advice = sweep_workload(store, None, source=recording.id, device="sim", method=Method(max_points=2))
-    assert [each["workload"] for each in advice.details["recommendations"]] == [GEMM, GATHER]
-    assert advice.details["kernel_time_pct"] == {GEMM: 40, GATHER: 20}
+    assert [each.workload for each in advice.recommendations] == [GEMM, GATHER]
+    assert advice.kernel_time_pct == {GEMM: 40, GATHER: 20}
     with pytest.raises(ComppowError, match="record_shapes"):
         sweep_workload(store, None, source=traced(store, ["py:os:abort"]).id, device="sim")
 
@@ -189,7 +192,8 @@ def test_each_environment_gets_a_runner_of_its_own(store):
     item = measure_sweep(
         store, node, [parse_workload(GEMM)], Method(choices=choices, grid=True, duration_s=0.1)
     )
-    assert (
-        seen == [point.env["COMPPOW_TILES"] for point in read_sweep(item).points] == ["i=16", "i=32", "i=16"]
-    )
+    measured = [
+        tiles for tiles, _ in groupby(point.env["COMPPOW_TILES"] for point in read_sweep(item).points)
+    ]
+    assert (seen, seen[:2]) == (measured, ["i=16", "i=32"])
     assert "COMPPOW_TILES" not in os.environ

@@ -1,6 +1,13 @@
+import math
+
 import pytest
 
-from tests.rigs import fake_amdsmi
+from comppow.collect.sweep.job.session import FinishedError
+from comppow.collect.tuning import Tuning
+from comppow.core.goal import Goal
+from comppow.core.gpu import Gpu
+from comppow.core.setting import Setting
+from tests.rigs import fake_amdsmi, virtual_job
 from tests.rigs import simulated_loop as sim
 from tests.rigs.simulation import random_chip
 
@@ -8,39 +15,58 @@ LOOP = [sim.GEMM, sim.ALL_GATHER, sim.ALL_GATHER]
 
 
 @pytest.mark.parametrize(
-    ("seed", "loop"), [(0, LOOP), (1, LOOP), (2, LOOP), (1, [sim.GEMM] * 3 + [sim.ALL_GATHER, 0.04])]
+    ("seed", "loop", "source"),
+    [(0, LOOP, "marks"), (2, LOOP, "power"), (1, [sim.GEMM] * 3 + [sim.ALL_GATHER, 0.04], "marks")],
 )
-def test_sixty_iterations_reach_nine_tenths_of_the_best_saving_within_the_budget(seed, loop):
+def test_the_cap_that_is_kept_has_nine_tenths_of_the_best_saving_within_the_budget(seed, loop, source):
     chip = random_chip(seed)
     base, best = sim.static_cost(chip, loop, None), sim.best_static_saving(chip, loop, 0.02)
-    for source in ("power", "marks"):
-        tuning, caps = sim.tuned(chip, [loop] * 60, 0.02, seed=seed, marks=source == "marks")
-        slowdown, saving = sim.effect(sim.static_cost(chip, loop, caps[-1]), base)
-        assert tuning.progress()["source"] == source
-        assert slowdown <= 0.02
-        assert saving >= 0.9 * best
-
-
-@pytest.mark.parametrize("marks", [False, True])
-def test_it_starts_again_when_the_workload_changes(marks):
-    chip, second = random_chip(3), [sim.GEMM] * 4 + [sim.ALL_GATHER]
-    _, caps = sim.tuned(
-        chip, [[sim.ALL_GATHER, sim.ALL_GATHER, 0.05]] * 40 + [second] * 80, 0.02, marks=marks
+    tuning, bench, _ = sim.tuned(
+        chip, [loop] * 600, 0.02, seed=seed, marks=source == "marks", until_settled=True
     )
-    base = sim.static_cost(chip, second, None)
-    assert sim.effect(sim.static_cost(chip, second, caps[39]), base)[0] > 0.05
-    assert None in caps[40:60]
-    slowdown, saving = sim.effect(sim.static_cost(chip, second, caps[-1]), base)
+    kept = tuning.phases[0].experiment.verdict().setting
+    slowdown, saving = sim.effect(sim.static_cost(chip, loop, kept.clock_mhz), base)
+    assert (bench.definition.source, tuning.settled_ns is not None) == (source, True)
     assert slowdown <= 0.02
-    assert saving > 0.005
+    assert saving >= 0.9 * best
 
 
-def test_the_default_returns_when_periodicity_ends():
-    tuning, caps = sim.tuned(random_chip(0), [LOOP] * 25 + [[0.2]] * 15, 0.02)
-    assert (caps[24] is not None, caps[-1]) == (True, None)
-    phases = tuning.finish().query("lane == 'tuner'")["name"].tolist()
-    assert phases[0] == phases[-1] == "searching"
-    assert "trying" in phases
+def tuned_in_virtual_time(job, script):
+    """Tune a job until `script`, which maps seconds to what then happens, has run out. Returns the caps then."""
+    session, bench = virtual_job.rigged(job, math.inf, block_s=1)
+    tuning, sleep, caps = Tuning(session, bench, [Gpu(id="0")], list(job.truth), Goal()), job.sleep, []
+
+    def scripted_sleep(duration_s):
+        sleep(duration_s)
+        if job.elapsed_s > min(script):
+            caps.append(job.setting)
+            script.pop(min(script))()
+        if not script:
+            raise FinishedError("The job ended.")
+
+    job.sleep = scripted_sleep
+    tuning.run()
+    return tuning, caps
+
+
+def test_it_tests_again_when_the_workload_changes():
+    second = virtual_job.curve(lambda share: 0.4 * (1 / share - 1), lambda share: 0.8 * share**2)
+    job = virtual_job.VirtualJob(virtual_job.KNEE, virtual_job.CALM)
+    tuning, caps = tuned_in_virtual_time(job, {400: lambda: setattr(job, "truth", second), 800: lambda: None})
+    assert virtual_job.effect(second, caps[0])[0] > 0.05
+    assert len(tuning.phases) == 2
+    (time, power), default_power = second[caps[1]], second[Setting()][1]
+    assert time <= 1.02
+    assert time * power < 0.97 * default_power
+
+
+def test_the_default_returns_while_the_steps_have_stopped():
+    job = virtual_job.VirtualJob(virtual_job.KNEE, virtual_job.CALM)
+    script = {400: lambda: job.spend(60, 80), 430: lambda: None, 490: lambda: None}
+    tuning, (before, during, after) = tuned_in_virtual_time(job, script)
+    assert (before.clock_mhz is not None, during, after) == (True, Setting(), before)
+    phases = tuning.marks().query("lane == 'tuner'")["name"].tolist()
+    assert (phases[0], "trying" in phases, phases[-1]) == ("searching", True, "holding")
 
 
 def test_an_unchanged_child_on_the_emulated_node_is_tuned_and_the_gpu_restored(

@@ -2,14 +2,22 @@
 
 from collections import deque
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
+from comppow.collect.job.counter import StepCounter
+from comppow.collect.job.signal_relay import Relay
 from comppow.collect.sampler.capture import capture
 from comppow.collect.stage_clocks import StageClocks, Switch
-from comppow.collect.tuning import RATE_HZ, Tuning
+from comppow.collect.sweep.candidates import candidates
+from comppow.collect.sweep.gpus import LocalMeter
+from comppow.collect.sweep.job.session import FinishedError, Session
+from comppow.collect.sweep.job.step_bench import Pacing, StepBench
+from comppow.collect.tuning import RATE_HZ, USUAL_BLOCK_S, Tuning
 from comppow.control.lease import hold
+from comppow.core.goal import Goal
 from comppow.core.recording import Recording
 from comppow.core.setting import Setting
 from comppow.core.sweep import Point, Sweep
@@ -87,22 +95,38 @@ def best_static_saving(chip, workloads, max_slowdown):
     )
 
 
-def tuned(chip, steps, max_slowdown, *, seed=0, marks=False):
-    """Tune a job, given as one list of workloads per step. Returns the session and the cap after each step."""
-    loop, pending, caps = Loop(chip, seed), deque(), []
+class _Stepping:
+    """A clock on which every sleep runs the loop's next step."""
 
-    def new_marks():
-        return [pending.popleft() for _ in range(len(pending))]
+    def __init__(self, loop, steps, lease, marks):
+        self.loop, self.steps, self.lease, self.marking = loop, iter(steps), lease, marks
+        self.now_ns, self.pending, self.caps = loop.node.clock.now_ns, deque(), []
 
+    def sleep(self, duration_s):
+        workloads = next(self.steps, None)
+        if workloads is None:
+            raise FinishedError("The job ended.")
+        self.caps.append(self.lease.setting.clock_mhz)
+        self.loop.step(workloads)
+        if self.marking:
+            self.pending.append(self.loop.mark("step"))
+
+    def new_marks(self):
+        return [self.pending.popleft() for _ in range(len(self.pending))]
+
+
+def tuned(chip, steps, max_slowdown, *, seed=0, marks=False, until_settled=False):
+    """Tune a job, given as one list of workloads per step. Returns the tuning, its bench, and each step's cap."""
+    loop = Loop(chip, seed)
     with capture(loop.node, RATE_HZ) as samples, hold([loop.device], Setting()) as lease:
-        tuning = Tuning(loop.node, samples, lease, max_slowdown, new_marks)
-        for workloads in steps:
-            if marks:
-                pending.append(loop.mark("step"))
-            loop.step(workloads)
-            tuning.poll()
-            caps.append(lease.setting.clock_mhz)
-    return tuning, caps
+        wanted = takewhile(lambda _: not (until_settled and tuning.settled_ns), steps)
+        clock = _Stepping(loop, wanted, lease, marks)
+        session, counter = Session(lease, clock, Relay()), StepCounter(clock, samples, clock.new_marks)
+        bench = StepBench(session, LocalMeter(samples), lambda *_: counter, Pacing(USUAL_BLOCK_S))
+        caps = candidates([loop.device], ["clock_mhz"])
+        tuning = Tuning(session, bench, loop.node.gpus, caps, Goal(max_slowdown=max_slowdown))
+        tuning.run()
+    return tuning, bench, clock.caps
 
 
 def stored_sweep(store, chip, workloads, clocks_mhz=(None, 1900, 1700, 1400, 1250, 1150, 1050, 900)):

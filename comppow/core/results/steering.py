@@ -1,5 +1,7 @@
 """What a recording holds when `tune`, `stages` or `apply` set its clocks."""
 
+from typing import Literal
+
 import msgspec
 
 from comppow.core.origin import Origin
@@ -17,7 +19,7 @@ class TuningTrial(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class TunedCap(msgspec.Struct, frozen=True, kw_only=True):
-    """The cap that the tuner settled on, with figures from a fit to all trials."""
+    """The cap that the tuner settled on, with figures from the pairs that confirmed it."""
 
     clock_mhz: int | float
     energy_saving_pct: float
@@ -38,6 +40,7 @@ class TuningReport(msgspec.Struct, frozen=True, kw_only=True):
     chosen: TunedCap | None
     reason: str
     recommendation_id: str | None
+    outcome: Literal["gain", "no-gain", "inconclusive"] | msgspec.UnsetType = msgspec.UNSET
 
 
 class StageClockRun(msgspec.Struct, frozen=True, kw_only=True):

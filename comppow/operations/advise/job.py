@@ -1,27 +1,34 @@
-"""Advice from a job, or from a server under a load: launch it, measure what this node allows, and restore."""
+"""Advice from a job, or from a server under a load: test what this node allows on it, and restore."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
-from comppow.collect.job.signal_relay import relay_signals
-from comppow.collect.job.steps import OUTPUT
+from comppow.analysis.findings.waste import find_waste
+from comppow.collect.job.passthrough import between_lines
+from comppow.collect.sweep.candidates import candidates
+from comppow.collect.sweep.job.experiment import JobExperiment
 from comppow.collect.sweep.job.plan import Plan, parse_environments, plan_for
-from comppow.collect.sweep.job.procedure import Bench, JobSweep
 from comppow.collect.sweep.job.serving import LoadBench, LoadReport, cost_of_run
-from comppow.collect.sweep.job.session import DEFAULT, FinishedError, Session
-from comppow.collect.sweep.job.windows import StepBench
-from comppow.control.lease import Lease, hold
-from comppow.core.errors import ComppowError
-from comppow.core.setting import Setting
-from comppow.devices.factory import Node, open_node
+from comppow.collect.sweep.job.session import DEFAULT, FinishedError, Held
+from comppow.collect.sweep.job.step_bench import StepBench
+from comppow.core.errors import ComppowError, ControlError
+from comppow.core.recording import Recording
+from comppow.core.results.advice import Advice
+from comppow.core.sweep import Point
+from comppow.core.text import counted
+from comppow.devices.factory import open_node
 from comppow.formats.job_output import DURATION, TOKENS, parse_metrics
-from comppow.operations.advise.outcome import Measured, store_advice
-from comppow.operations.advise.request import JobRequest, forewarning
-from comppow.operations.record.recorder import Run, recording
-from comppow.store.item import Item, Meta
+from comppow.formats.vllm import FAILED
+from comppow.operations.advise.narration import Narrator, forewarning
+from comppow.operations.advise.outcome import Tested, store_advice
+from comppow.operations.advise.request import JobRequest
+from comppow.operations.advise.rigging import Rig, rigged
+from comppow.store.item import Meta
 from comppow.store.store import Store
+from comppow.store.sweep_checkpoints import Checkpoint, checkpoint
 
 Tell = Callable[[str], None]
 
@@ -30,81 +37,107 @@ _INTERRUPTED = 130
 
 def advise_job(
     store: Store, request: JobRequest, *, tell: Tell, device: str | None = None, name: str | None = None
-) -> tuple[Item, int]:
+) -> tuple[Advice, int]:
     """The advice, and the job's exit status: 0 where it was stopped as announced. `tell` hears of each stage."""
     request.check()
     environments = parse_environments(request.env)
-    node = open_node(device)
-    plan = plan_for(node, request.knobs, environments, relaunch=not request.keep_running)
+    node, tell = open_node(device), between_lines(tell)
+    plan = plan_for(node, request.knobs, environments, relaunch=not (request.keep_running or request.attach))
     for line in forewarning(request, plan, node):
         tell(line)
     meta = Meta(kind="recording", command=tuple(request.subject))
-    # The outer relay keeps a signal between two launches from losing what has been measured.
-    with relay_signals() as relay, ExitStack() as processes:
-        with recording(store, node, meta) as run, hold(node.devices, Setting()) as lease:
-            session = Session(lease, relay, run.env, node.gpus[0].vendor, request.max_time_s)
-            processes.callback(session.stop)
-            measured = _measure(session, run, node, plan, request, tell)
-            _let_go(session, lease, measured)
-            if session.interrupted and not request.server:
-                session.wait()  # It has had the signal, and may be saving a checkpoint.
-            run.stop()
-            if not request.keep_running:
-                session.stop()
-            _annotate(run, session)
-        details = {"launches": session.launches, "exit_status": session.status, "restored": measured.restored}
-        item = store_advice(store, node, request, plan, run, measured, name, details)
+    identity = [os.uname().nodename, node.gpus, os.getcwd(), request.identity]
+    with checkpoint(store, identity) as kept, rigged(store, node, meta, max_time_s=request.max_time_s) as rig:
+        session = rig.session
+        tested = _test(rig, plan, request, kept, tell)
+        rig.release()
+        if session.interrupted and not request.server:
+            session.wait()  # It has had the signal, and may be saving a checkpoint.
+        rig.run.stop()
+        if not request.keep_running:
+            session.stop()
+        rig.run.own_marks = _lane_of(session.held)
+        rig.save()
+        advice = store_advice(store, rig, request, plan, tested, name)
+        if not session.interrupted:
+            kept.remove()
         if request.keep_running and session.status is None:
             tell(
-                f"Advice {item.id}: {item.meta.headline}. The job runs on, and `comppow show {item.id}` has the rest."
+                f"Advice {advice.id}: {advice.headline}. The job runs on, and `comppow show {advice.id}` has the rest."
             )
             session.wait()
     unfinished = _INTERRUPTED if session.interrupted and (request.server or session.status is None) else 0
-    return item, session.status or unfinished or (0 if measured.restored else 2)
+    return advice, session.status or unfinished or (0 if rig.restored else 2)
 
 
-def _measure(session: Session, run: Run, node: Node, plan: Plan, request: JobRequest, tell: Tell) -> Measured:
+def _test(rig: Rig, plan: Plan, request: JobRequest, kept: Checkpoint, tell: Tell) -> Tested:
+    """Run the experiment. Whatever ends it, the result holds all that was measured until then."""
+    bench, clock = _bench_for(rig, request), rig.session.clock
+    if kept.points:
+        tell(f"Going on from an interrupted experiment, with {counted(len(kept.points), 'reading')} in hand.")
+    experiment = JobExperiment(
+        rig.session,
+        bench,
+        rig.gpus,
+        known=[(each.choice, each.measurement) for each in kept.points],
+        on_status=Narrator(tell),
+        on_reading=lambda choice, measured: kept.add(Point.of(request.workload, choice, measured)),
+    )
+    tested = Tested(experiment, bench, request.goal)
+    report, start_ns = LoadReport(request.command), clock.now_ns()
+    try:
+        _open_and_test(rig, plan, request, tested)
+    except ComppowError as error:
+        tested.error = error
+    if isinstance(tested.error, FinishedError) and isinstance(bench, StepBench) and not experiment.readings:
+        # A benchmark that reports only at its end still says what its tokens cost.
+        assert bench.counter
+        figures = report.figures(bench.counter.output)
+        if figures.get(TOKENS) and figures.get(DURATION):
+            cost = cost_of_run(rig.meter, figures, bench.counter.output, start_ns, clock.now_ns())
+            experiment.readings.append((DEFAULT, cost))
+    tested.conclude()
+    return tested
+
+
+def _bench_for(rig: Rig, request: JobRequest) -> StepBench | LoadBench:
+    if request.attach:
+        return rig.attached(request.log, request.metrics, request.window_s)
+    if not request.ready:
+        return rig.launching(request.command, request.metrics, request.window_s)
     patterns = parse_metrics(request.metrics)
-    bench: Bench
-    if request.ready:
-        bench = LoadBench(
-            session, run, request.subject, request.ready, request.command, patterns, request.goal.limits
-        )
-    else:
-        bench = StepBench(session, run, run.marks.poll, request.command, patterns, request.window_s)
-    measured = Measured(JobSweep(session, bench, node, plan, request.goal, tell), bench)
-    report, start_ns = LoadReport(request.command), node.clock.now_ns()
+    return LoadBench(
+        rig.session, rig.meter, request.subject, request.ready, request.command, patterns, request.goal.limits
+    )
+
+
+def _open_and_test(rig: Rig, plan: Plan, request: JobRequest, tested: Tested) -> None:
+    """What is worth testing shows only once the job is steady."""
+    experiment = tested.experiment
+    first = experiment.open(DEFAULT)
+    tested.findings = find_waste(Recording(tracks=rig.run.tracks(tested.bench.steady_since_ns)))
+    idle = sum(len(each.gpus) for each in tested.findings if each.kind == "idle-gpu")
+    if (failed := first.metrics.get(FAILED)) is not None:
+        # A request that fails has no latency, so failures would pass any limit on it.
+        tested.goal = replace(tested.goal, limits={FAILED: failed, **tested.goal.limits})
+    variants = () if plan.partitions_offered and len(rig.node.devices) - idle < 2 else plan.variants
+    # Beside idle GPUs, the mean power says nothing of where a power cap binds.
+    caps = candidates(rig.node.devices, plan.caps[:1] if idle else plan.caps)
+    goal = tested.goal_per_gpu(rig.node)
     try:
-        try:
-            measured.sweep.run(run)
-        except FinishedError:
-            # A benchmark that reports only at its end still says what its tokens cost.
-            if isinstance(bench, StepBench) and not measured.sweep.readings:
-                figures = report.figures(bench.output)
-                if figures.get(TOKENS) and figures.get(DURATION):
-                    cost = cost_of_run(run, figures, bench.output, start_ns, node.clock.now_ns())
-                    measured.sweep.readings.append((DEFAULT, cost))
-                    bench.sources = {TOKENS: OUTPUT}
+        experiment.test(goal, caps, variants, request.workload)
+    except ControlError as error:
+        if rig.session.held:
             raise
-    except ComppowError as error:
-        measured.problem = str(error)
-    return measured
+        tested.refusal = str(error)
+        experiment.warnings.append(f"{error} No cap was tested.")
+        experiment.forget_designs()
+        experiment.test(goal, caps[:1], variants, request.workload)
 
 
-def _let_go(session: Session, lease: Lease, measured: Measured) -> None:
-    """Caps go back before anything waits for the job."""
-    session.note_held()
-    try:
-        lease.release()
-    except ComppowError as error:
-        measured.warnings.append(str(error))
-        measured.restored = False
-    measured.warnings += lease.notes
-
-
-def _annotate(run: Run, session: Session) -> None:
-    run.details["exit_status"] = session.status
-    if session.held:
-        rows = [(str(choice), start, end, choice.setting.clock_mhz) for choice, start, end in session.held]
-        marks = pd.DataFrame(rows, columns=["name", "start_ns", "end_ns", "clock_mhz"])
-        run.own_marks = marks.astype({"clock_mhz": "float64"}).assign(lane="tuner")
+def _lane_of(held: Sequence[Held]) -> pd.DataFrame | None:
+    if not held:
+        return None
+    rows = [(str(choice), start, end, choice.setting.clock_mhz) for choice, start, end in held]
+    marks = pd.DataFrame(rows, columns=["name", "start_ns", "end_ns", "clock_mhz"])
+    return marks.astype({"clock_mhz": "float64"}).assign(lane="tuner")

@@ -1,30 +1,26 @@
-"""What a user asks of `advise` for a job: its checks, and what the user is told beforehand."""
+"""What a user asks of `advise` for a job, and its checks."""
 
 import math
 import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from comppow.collect.job.launch import check_command
-from comppow.collect.sweep.job.plan import Plan
-from comppow.collect.sweep.job.procedure import MAX_POINTS, expected_readings
 from comppow.collect.sweep.job.serving import answers
-from comppow.collect.sweep.job.windows import SETTLING_SHARE
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.setting import Knob
-from comppow.core.text import counted
-from comppow.core.units import format_seconds
-from comppow.devices.factory import Node
+from comppow.core.text import shortened
 from comppow.formats.job_output import parse_metrics
 
 DEFAULT_MAX_TIME_S = 1800.0
 DEFAULT_WINDOW_S = 3.0
 
 _SHELL_SYNTAX = re.compile(r"^\s*\w+=|[|&;<>$`~\n]")
-_CAP_NAMES = {"clock_mhz": "clock", "power_cap_w": "power"}
+_WORKLOAD_WIDTH = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +36,10 @@ class JobRequest:
     window_s: float = DEFAULT_WINDOW_S
     max_time_s: float = DEFAULT_MAX_TIME_S
     keep_running: bool = False
+    attach: bool = False
+    """Whether the job is already running. There is then no command."""
+    log: Path | None = None
+    """Where an attached job's output goes."""
     typed: Sequence[str] = ()
     """The arguments as the user gave them, for a line that repeats the measurement."""
 
@@ -54,9 +54,29 @@ class JobRequest:
             raise InputError(f"Cannot read --server {self.server!r}: {str(error).lower()}.") from error
         return ["sh", "-c", self.server] if _SHELL_SYNTAX.search(self.server) else words
 
+    @property
+    def workload(self) -> str:
+        """A short name for what is measured."""
+        if self.attach:
+            words = [f"the job behind {self.log.name}" if self.log else "the running job"]
+        else:
+            words = [word.rpartition("/")[2] or word for word in self.subject]
+        return shortened(" ".join(" ".join(words).encode(errors="replace").decode().split()), _WORKLOAD_WIDTH)
+
+    @property
+    def identity(self) -> list[object]:
+        """All that must be the same for an earlier run's readings to guide this one."""
+        words = [*self.subject, "--", *self.command, "--", *self.metrics, "--", str(self.log)]
+        return [[ascii(word) for word in words], self.knobs, self.window_s]
+
     def check(self) -> None:
         """Refuse what cannot work, before anything is launched."""
-        check_command(self.command)
+        if self.attach:
+            self._check_attachment()
+        elif self.log:
+            raise InputError("--log is for a job that is already running, and goes with --attach.")
+        else:
+            check_command(self.command)
         if not (0 < self.window_s < math.inf and 0 < self.max_time_s < math.inf):
             raise InputError("--duration and --max-time must be longer than zero.")
         names = parse_metrics(self.metrics)
@@ -67,6 +87,14 @@ class JobRequest:
                 f"--limit names {unknown[0]!r}, which nothing measures. Add --metric {unknown[0]}=REGEX, "
                 "or for a server use --server CMD --ready URL -- LOAD."
             )
+
+    def _check_attachment(self) -> None:
+        if self.command or self.server or self.ready:
+            raise InputError(
+                "--attach tests a job that is already running, so it takes no command or --server."
+            )
+        if self.metrics and not self.log:
+            raise InputError("--metric reads the job's output. With --attach, name its file with --log.")
 
     def _check_server(self) -> None:
         if not self.server or not self.ready:
@@ -86,39 +114,6 @@ class JobRequest:
                 f"Something already answers at {self.ready}, and the load would measure that. "
                 "Stop it, or give the server another port."
             )
-
-
-def forewarning(request: JobRequest, plan: Plan, node: Node) -> list[str]:
-    noun = "server" if request.server else "job"
-    lines = list(plan.blocked)
-    gpus = f"GPU{'s' * (len(node.gpus) > 1)} {', '.join(gpu.id for gpu in node.gpus)}"
-    if plan.caps:
-        caps = " and ".join(_CAP_NAMES[cap] for cap in plan.caps)
-        lines.append(
-            f"The {noun} is launched once for {caps} caps, which change on {gpus} as it runs, and are restored."
-        )
-    else:
-        lines.append(f"The {noun} is launched and measured on {gpus}. No cap changes.")
-    if plan.variants:
-        condition = "If several GPUs work, it" if plan.partitions_offered else "It"
-        lines.append(
-            f"{condition} is then STOPPED AND RELAUNCHED up to {counted(plan.most_relaunches, 'time')}, for what "
-            f"lives in its environment: {'; '.join(map(str, plan.variants))}."
-        )
-    readings = (
-        expected_readings(MAX_POINTS if plan.caps else 1, not request.server) + 4 * plan.most_relaunches
-    )
-    if request.server:
-        expected = f"{readings + 1} runs of the load"
-    else:
-        expected = format_seconds(round(readings * request.window_s * (1 + SETTLING_SHARE)))
-    lines.append(
-        f"Expect about {expected}, plus loading, and at most {format_seconds(request.max_time_s)} (--max-time)."
-    )
-    if request.keep_running:
-        return [*lines, "Afterwards the job runs on to its end, at the default setting."]
-    otherwise = "" if request.server or plan.variants else " With --keep-running it runs on instead."
-    return [*lines, f"Afterwards the {noun} is STOPPED, with SIGTERM.{otherwise}"]
 
 
 def _is_web_address(url: str) -> bool:

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from dataclasses import dataclass
+
+import msgspec
 
 from comppow.collect.job.launch import Job, check_command, start_job
+from comppow.collect.job.passthrough import between_lines
 from comppow.collect.sampler.ranks import default_group
 from comppow.control.lease import Lease, hold, obstacles
 from comppow.control.limits import without_raising
 from comppow.core.errors import ComppowError, ControlError, InputError
 from comppow.core.recommendation import Recommendation
+from comppow.core.results.apply import Applied
 from comppow.core.setting import CAPS, Setting
 from comppow.devices.factory import Node, open_node
 from comppow.export.handover import effect, job_environment
@@ -19,9 +23,10 @@ from comppow.operations.record.recorder import Run, recording
 from comppow.store.item import Item, Meta
 from comppow.store.store import Store
 
-Warn = Callable[[str], None]
-CLOCK_CHECKS_S = (5, 25, 90, 480)
-"""Waits between looks at the achieved clock, so that a long job hears early of a cap that does not hold."""
+Tell = Callable[[str], None]
+CLOCK_CHECKS_S = (5, 30, 120, 600)
+"""When to look at the achieved clock, so that a long job hears early of a cap that does not hold."""
+_POLL_S = 5
 
 
 def apply_item(
@@ -29,29 +34,32 @@ def apply_item(
     reference: str,
     command: Sequence[str],
     *,
-    warn: Warn,
+    tell: Tell,
     workload: str | None = None,
     device: str | None = None,
     name: str | None = None,
     force: bool = False,
+    verify: bool = False,
     dry_run: bool = False,
-) -> dict[str, Any]:
-    """Run and record `command` under the advice. `warn` hears what cannot wait for the job's end."""
+) -> Applied:
+    """Run and record `command` under the advice. `tell` hears what cannot wait for the job's end."""
     item = store.get(reference, *applicable.ADVISING)
     if not dry_run:
         check_command(command)
     node = open_node(device)
     # A dry run on the simulator is how advice is looked at without a GPU.
-    advice = _advice_for(item, node, workload, warn, force=force or (dry_run and node.origin == "simulated"))
+    advice = _advice_for(item, node, workload, tell, force=force or (dry_run and node.origin == "simulated"))
     env = job_environment(advice, node.gpus[0].vendor)
     settings, notes = without_raising(node.devices, advice.setting)
-    document: dict[str, Any] = {"kind": "apply", "recommendation_id": item.id, "dry_run": dry_run}
-    document |= {
-        "workload": advice.workload,
-        "setting": advice.setting,
-        "env": env,
-        "promised": promise(advice),
-    }
+    result = Applied(
+        recommendation_id=item.id,
+        dry_run=dry_run,
+        workload=advice.workload,
+        setting=advice.setting,
+        env=dict(env),
+        promised=promise(advice),
+    )
+    proof = Proof(store, item, advice, verifying=verify)
     with hold(node.devices, Setting()) as lease:
         try:
             changes = lease.preview(settings) if dry_run else lease.change_each(settings)
@@ -61,9 +69,9 @@ def apply_item(
             notes += [
                 why for cap in CAPS if getattr(advice.setting, cap) for why in obstacles(node.devices, cap)
             ]
-            return document | {"changes": changes, "warnings": notes}
+            return msgspec.structs.replace(result, changes=tuple(changes), warnings=tuple(notes))
         for note in (*notes, *lease.notes):
-            warn(note)
+            tell(f"Warning: {note}")
         meta = Meta(
             kind="recording",
             name=name,
@@ -72,11 +80,11 @@ def apply_item(
             setting=advice.setting,
             sources=(item.id,),
         )
-        outcome = _run(store, node, lease, meta, Proof(store, item, advice), env, warn)
-    return document | {"changes": changes} | outcome
+        result = msgspec.structs.replace(result, changes=tuple(changes))
+        return _run(store, node, _AdvisedCaps(lease, settings), meta, proof, result, between_lines(tell))
 
 
-def _advice_for(item: Item, node: Node, workload: str | None, warn: Warn, *, force: bool) -> Recommendation:
+def _advice_for(item: Item, node: Node, workload: str | None, tell: Tell, *, force: bool) -> Recommendation:
     found = applicable.recommendations_in(item)
     model = node.gpus[0].model or ""
     suited = [each for each in found if applicable.same_model(each.device or "", model)]
@@ -88,7 +96,7 @@ def _advice_for(item: Item, node: Node, workload: str | None, warn: Warn, *, for
         )
     then = applicable.measured_on(advice, item.meta.devices)
     for note in (*notes, *objections, *([] if objections else applicable.doubts(advice, then, node.gpus))):
-        warn(note)
+        tell(f"Warning: {note}")
     return advice
 
 
@@ -103,50 +111,63 @@ def _still_stands(item: Item, advice: Recommendation, env: Mapping[str, str]) ->
 
 
 def _run(
-    store: Store,
-    node: Node,
-    lease: Lease,
-    meta: Meta,
-    proof: Proof,
-    env: Mapping[str, str],
-    warn: Warn,
-) -> dict[str, Any]:
+    store: Store, node: Node, caps: "_AdvisedCaps", meta: Meta, proof: Proof, result: Applied, tell: Tell
+) -> Applied:
     run: Run | None = None
     warnings, restored = [], True
     with ExitStack() as stack:
         try:
             run = stack.enter_context(recording(store, node, meta))
         except ComppowError as error:
-            warn(f"{error} The job runs without a recording.")
-        with start_job(meta.command, env={**env, **(run.env if run else {})}, on_line=proof.on_line) as job:
-            status = _wait(job, lease, warn)
+            tell(f"Warning: {error} The job runs without a recording.")
+        on_line = proof.count(run) if run else None
+        with start_job(meta.command, env={**result.env, **(run.env if run else {})}, on_line=on_line) as job:
+            if run and proof.verifying:
+                proof.verify(job, run, caps, node.gpus, tell)
+            status = _wait(job, caps.lease, proof, tell)
         if run:
+            proof.poll()
             run.stop()
-            run.details |= {"exit_status": status, "promised": promise(proof.advice)}
+            run.details |= {"exit_status": status, "promised": result.promised}
         # Before the recording is saved, which can take a while.
         try:
-            lease.release()
+            caps.lease.release()
         except ControlError as error:
             warnings.append(str(error))
             restored = False
     recorded = run.item if run else None
     achieved, doubts = proof.of(recorded) if recorded else (None, [])
-    return {
-        "id": recorded and recorded.id,
-        "exit_status": status,
-        "restored": restored,
-        "achieved": achieved,
-        "warnings": [*warnings, *(run.warnings if run else ()), *doubts],
-    }
+    return msgspec.structs.replace(
+        result,
+        id=recorded.id if recorded else None,
+        exit_status=status,
+        restored=restored,
+        achieved=achieved,
+        warnings=(*warnings, *(run.warnings if run else ()), *doubts),
+    )
 
 
-def _wait(job: Job, lease: Lease, warn: Warn) -> int:
-    for wait_s in CLOCK_CHECKS_S:
-        if (status := job.wait(wait_s)) is not None:
-            return status
-        try:
-            lease.verify()
-        except ComppowError as error:
-            warn(f"{error} The job goes on.")
-            break
-    return job.wait() or 0
+def _wait(job: Job, lease: Lease, proof: Proof, tell: Tell) -> int:
+    checks_s, waited_s = list(CLOCK_CHECKS_S), 0
+    while (status := job.wait(_POLL_S)) is None:
+        waited_s += _POLL_S
+        proof.poll()
+        if checks_s and waited_s >= checks_s[0]:
+            del checks_s[0]
+            try:
+                lease.verify()
+            except ComppowError as error:
+                tell(f"Warning: {error} The job goes on.")
+                checks_s.clear()
+    return status
+
+
+@dataclass(frozen=True)
+class _AdvisedCaps:
+    """Switches between the default and the advice, which each GPU takes as far as a lower cap leaves room."""
+
+    lease: Lease
+    settings: Sequence[Setting]
+
+    def change(self, setting: Setting) -> None:
+        self.lease.change_each([setting] * len(self.settings) if setting == Setting() else self.settings)

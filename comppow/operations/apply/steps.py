@@ -1,133 +1,108 @@
-"""The cost of a run's steady steps, against those of the sweep that its advice came from."""
+"""The cost of a run's steady steps against the default's: in the sweep behind its advice, or in pairs within it."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
+import msgspec
 import numpy as np
 
-from comppow.allocate.recommend import per_gpu
-from comppow.analysis.differences import Figure, difference, margin_of_mean
-from comppow.analysis.energy import Series
-from comppow.analysis.iterations.marked import own_regions
-from comppow.analysis.iterations.recorded import find_loop
-from comppow.analysis.pace import cost_of_work, load_of, seconds_each
-from comppow.collect.job.output import JobOutput
-from comppow.collect.job.steps import MARKS, OUTPUT, MarkedSteps
+from comppow.allocate.experiment.evidence import Evidence
+from comppow.allocate.experiment.trial import Trial, as_ratios, final_margin, log_cost
+from comppow.analysis.iterations.steps import Steps
+from comppow.analysis.pace import cost_of_work, load_of
+from comppow.collect.sweep.job.experiment import JobExperiment
+from comppow.collect.sweep.job.session import DEFAULT
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
+from comppow.core.intervals import student_t
 from comppow.core.measurement import Measurement
 from comppow.core.recommendation import Recommendation
 from comppow.core.recording import Recording
-from comppow.formats.job_output import STEPS, TOKENS, parse_metrics
-from comppow.models.pooling import half_widths, pool, scaled
-from comppow.store.item import Item
-from comppow.store.recordings import read_recording
-from comppow.store.spool.marks import Mark
-from comppow.store.sweeps import read_sweep
+from comppow.core.results.apply import Achieved
+from comppow.core.results.steps import StepDefinition
+from comppow.core.results.sweep import SweptJob
+from comppow.core.sweep import Choice, Sweep
+from comppow.formats.job_output import STEPS, TOKENS
+from comppow.models.pooling import usable
+from comppow.models.surrogate.prior import Array
+from comppow.operations.apply.judging import judged, with_host
 
 _WARM_UP_SHARE = 0.2
-_BLOCKS = 5
-_BETWEEN_LAUNCHES_PCT = 0.5
-"""Allowed for what differs between two launches, which the intervals of neither can see."""
-_LEAST_REPORTS = 8
+_PARTS = 5
+_LEAST_INTERVALS = 7
+_VERIFYING_PAIRS = range(4, 21)
+_VERIFYING_MARGIN = 0.005
+"""`--verify` takes the fewest pairs that give the slowdown to within this."""
 
 
-class StepProof:
-    def __init__(self, sweep: Item) -> None:
-        self._sweep = sweep
-        job = sweep.details["job"]
-        readings = [(point.choice, point.measurement) for point in read_sweep(sweep).points]
-        by_token = STEPS not in job["sources"] or all(each.work for _, each in readings)
-        self._unit = TOKENS if by_token else STEPS
-        base = pool(readings).base
-        each = 1 / (base.work or 1) if by_token else 1
-        self._base = scaled(base, each, each)
-        self._source = job["sources"][self._unit]
-        self._output = JobOutput(parse_metrics(job["metrics"]))
-        self.on_line = self._output.add_line if self._source == OUTPUT else None
+def definition_of(job: SweptJob) -> StepDefinition:
+    """How a sweep's steps were counted. The first release stored only their sources."""
+    if job.steps:
+        return job.steps
+    source = job.sources.get(STEPS) or job.sources[TOKENS]
+    units = [unit for unit in (STEPS, TOKENS) if unit in job.sources]
+    return msgspec.convert(
+        {"source": source, "name": job.mark, "metrics": job.metrics, "units": units}, StepDefinition
+    )
 
-    def against_sweep(self, run: Item, advice: Recommendation, goal: Goal) -> dict[str, Any]:
-        gpus = len(self._sweep.meta.devices)
-        if len(run.meta.devices) != gpus:
-            raise InputError(
-                "This run has another number of GPUs than its advice, so their steps are not compared."
-            )
-        recording = read_recording(run)
-        counts = self._counts(recording, run)
-        if counts is None or len(counts[0]) < _LEAST_REPORTS:
-            raise InputError(f"This run shows too few {self._unit} to be compared with its advice.")
-        base = self._base
-        whole, *blocks = _costs(recording, counts)
-        share = per_gpu(goal, gpus)
 
-        def joules(each: Measurement) -> float:
-            return share.energy_j(each.time_s, each.energy_j)
-
-        time_margin, energy_margin = half_widths(base)
-        time = difference(
-            Figure("time", "s", base.time_s, time_margin),
-            Figure("time", "s", whole.time_s, margin_of_mean([each.time_s for each in blocks])),
+def against_sweep(
+    sweep: Sweep,
+    recording: Recording,
+    steps: Steps,
+    definition: StepDefinition,
+    advice: Recommendation,
+    goal: Goal,
+) -> Achieved:
+    """Compare a run's steps, after its first fifth and without pauses, with the sweep's default."""
+    unit = _unit(definition)
+    if len(recording.tracks) != len(sweep.gpus):
+        raise InputError(
+            "This run has another number of GPUs than its advice, so their steps are not compared."
         )
-        energy = difference(
-            Figure("energy", "J", joules(base), energy_margin),
-            Figure("energy", "J", joules(whole), margin_of_mean(list(map(joules, blocks)))),
-        )
-        saving_pct, slowdown_pct = -(energy.change_pct or 0), time.change_pct or 0
-        saving_ends = energy.interval_pct and (-energy.interval_pct[1], -energy.interval_pct[0])
-        least_pct = min(advice.saving_interval_pct or [advice.energy_saving_pct]) - _BETWEEN_LAUNCHES_PCT
-        most_pct = max(advice.slowdown_interval_pct or [advice.slowdown_pct]) + _BETWEEN_LAUNCHES_PCT
-        kept = (
-            max(saving_ends or [saving_pct]) >= least_pct
-            and min(time.interval_pct or [slowdown_pct]) <= most_pct
-        )
-        return {
-            "per": self._unit.removesuffix("s"),
-            "energy_saving_pct": saving_pct,
-            "saving_interval_pct": saving_ends,
-            "slowdown_pct": slowdown_pct,
-            "slowdown_interval_pct": time.interval_pct,
-            # A run so noisy that it allows any promise confirms none, and refutes none.
-            "confirmed": kept and (energy.verdict == "lower" or advice.energy_saving_pct <= 0 or None),
-        }
-
-    def _counts(self, recording: Recording, run: Item) -> Series | None:
-        if self._source == OUTPUT:
-            return self._output.counts().get(self._unit)
-        if self._source == MARKS:
-            marked = MarkedSteps(self._sweep.details["job"]["mark"])
-            marked.add(_opened(recording))
-            return marked.counts().get(self._unit)
-        powers_w = [gpu["mean_power_w"] or 0 for gpu in run.details["gpus"]]
-        loop = find_loop(replace(recording.tracks[int(np.argmax(powers_w))], kernels=None))
-        return loop and (loop.start_ns, np.arange(len(loop.start_ns), dtype=np.float64))
+    if len(steps) < _LEAST_INTERVALS:
+        raise InputError(f"This run shows too few {unit}s to be compared with its advice.")
+    edges = np.linspace(round(len(steps) * _WARM_UP_SHARE), len(steps), _PARTS + 1).astype(int)
+    edges_ns = steps.time_ns[edges].tolist()
+    parts = [steps.between(*span) for span in pairwise(edges_ns)]
+    costs = [_cost(recording, part, STEPS in definition.units) for part in parts if part.spans_ns]
+    if len(costs) < _PARTS - 1:
+        raise InputError("This run's work did not advance steadily, so it is not compared with its advice.")
+    defaults = [
+        each.measurement for each in sweep.points if each.choice == DEFAULT and usable(each.measurement)
+    ]
+    (mean, half), (base, base_half) = _mean_and_margin(costs), _mean_and_margin(defaults)
+    time, energy = as_ratios(mean - base, np.hypot(half, base_half))
+    achieved = judged(advice, time, with_host(energy, time, defaults[0].power_w, goal), per=unit)
+    return msgspec.structs.replace(achieved, step_share_pct=100 * steps.between(edges_ns[0]).covered)
 
 
-def _opened(recording: Recording) -> Sequence[Mark]:
-    regions = own_regions(recording.marks)
-    works = regions["work"].fillna(0) if "work" in regions else [0] * len(regions)
-    rows = zip(regions["name"], regions["start_ns"], works, strict=True)
-    return [Mark(str(name), int(start_ns), None, None, work) for name, start_ns, work in rows]
+def paired(experiment: JobExperiment, advice: Recommendation, goal: Goal) -> Achieved:
+    """Test the advice's caps against the default, in a number of pairs that the job's noise fixes beforehand."""
+    first = experiment.open(DEFAULT)
+    noise = Evidence(experiment.readings, DEFAULT).noise
+    enough = (pairs for pairs in _VERIFYING_PAIRS if final_margin(noise, pairs)[0] <= _VERIFYING_MARGIN)
+    trial = Trial(Choice(advice.setting), next(enough, _VERIFYING_PAIRS[-1]))
+    experiment.fill(trial)
+    time, energy = trial.ratios()
+    per = "token" if first.work else "step"
+    achieved = judged(advice, time, with_host(energy, time, first.power_w, goal), per=per, paired=True)
+    return msgspec.structs.replace(achieved, pairs=trial.pairs)
 
 
-def _costs(recording: Recording, counts: Series) -> list[Measurement]:
-    """One unit of work: over the steady part, and then over each of its blocks."""
-    time_ns, done = counts
-    first, last = round(len(done) * _WARM_UP_SHARE), len(done) - 1
-    edges = np.linspace(first, last, _BLOCKS + 1).astype(int).tolist()
-    costs = []
-    for start, end in [(first, last), *pairwise(edges)]:
-        if not (unit_s := seconds_each((time_ns[start : end + 1], done[start : end + 1]))):
-            raise InputError(
-                "This run's work did not advance steadily, so it is not compared with its advice."
-            )
-        costs.append(
-            cost_of_work(
-                [load_of(each, [(int(time_ns[start]), int(time_ns[end]))]) for each in recording.tracks],
-                unit_s,
-                None,
-                {},
-            )
-        )
-    return costs
+def _unit(definition: StepDefinition) -> str:
+    return "token" if TOKENS in definition.units else "step"
+
+
+def _cost(recording: Recording, steps: Steps, by_step: bool) -> Measurement:
+    loads = [load_of(track, steps.spans_ns) for track in recording.tracks]
+    return cost_of_work(loads, steps.step_s if by_step else None, steps.token_s, {})
+
+
+def _mean_and_margin(costs: Sequence[Measurement]) -> tuple[Array, Array]:
+    """Of the logarithms of time and energy."""
+    logs = np.array([log_cost(each) for each in costs])
+    if len(logs) < 2:
+        return logs[0], np.zeros(2)
+    return logs.mean(axis=0), student_t(len(logs) - 1) * logs.std(axis=0, ddof=1) / math.sqrt(len(logs))

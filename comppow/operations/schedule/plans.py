@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
-import msgspec
-
 from comppow.cluster.schedule.busy import busy_gpus
 from comppow.cluster.schedule.drift import trends
 from comppow.cluster.schedule.plan import Plan, SlurmOptions
@@ -18,6 +16,7 @@ from comppow.cluster.slurm.tasks import Workspace
 from comppow.core.errors import ComppowError, DeviceError
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.recommendation import Recommendations
+from comppow.core.results.sweep import SweepSummary
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice, Point, Sweep
 from comppow.core.text import counted
@@ -27,11 +26,11 @@ from comppow.devices.factory import Node, open_node
 from comppow.models.pooling import usable
 from comppow.operations.recommend.from_sweep import recommend_sweep
 from comppow.operations.sweep.live import Method, measure_sweep
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
 from comppow.store.ledger import Baseline, Ledger, Run
 from comppow.store.results import get_result
 from comppow.store.store import Store
-from comppow.store.sweeps import read_sweep, write_sweep
+from comppow.store.sweeps import put_sweep, read_sweep
 
 _RESUMABLE_NS = 7 * 86400 * NS_PER_S
 """Older readings are not mixed with new ones."""
@@ -87,17 +86,16 @@ def _end(ledger: Ledger, run: Run) -> None:
 def _advise(
     store: Store, plan: Plan, ledger: Ledger, earlier: list[Run], run: Run, progress: Progress
 ) -> Recommendations:
-    meta = Meta(kind="sweep", name=plan.name, labels={"plan_run": run.id})
     # A kill can fall between storing an item and noting it.
     whole = (
-        each for each in store.items("sweep") if each.meta.labels == meta.labels and not each.meta.partial
+        each for each in store.items("sweep") if each.meta.labels == _labels(run) and not each.meta.partial
     )
     run.failed_tasks = []
     if not (stored := next(whole, None)):
         if plan.slurm:
-            stored = _on_slurm(store, plan, plan.slurm, ledger, run, meta, progress)
+            stored = _on_slurm(store, plan, plan.slurm, ledger, run, progress)
         else:
-            stored = _here(store, plan, run, meta, progress)
+            stored = _here(store, plan, run, progress)
     sweep = read_sweep(stored)
     run.sweep_id, run.gpus, run.baselines = stored.id, list(sweep.gpus), _baselines(sweep)
     drifted = [steps[-1].flag for steps in trends([*earlier, run]).values() if steps[-1].run is run]
@@ -113,7 +111,11 @@ def _advise(
     return recommend_sweep(store, stored.id, plan.goal, about=about)
 
 
-def _here(store: Store, plan: Plan, run: Run, meta: Meta, progress: Progress) -> Item:
+def _labels(run: Run) -> dict[str, str]:
+    return {"plan_run": run.id}
+
+
+def _here(store: Store, plan: Plan, run: Run, progress: Progress) -> Item:
     progress("Checking that the GPUs are free", None)
     node, workloads = _free_part(plan, run)
     method = _RunMethod(
@@ -125,9 +127,8 @@ def _here(store: Store, plan: Plan, run: Run, meta: Meta, progress: Progress) ->
         max_points=plan.max_points,
         duration_s=plan.duration_s,
     )
-    return measure_sweep(
-        store, node, workloads, method, meta=meta, details={"plan": plan.name}, progress=progress
-    )
+    about = SweepSummary(name=plan.name, plan=plan.name)
+    return measure_sweep(store, node, workloads, method, about=about, labels=_labels(run), progress=progress)
 
 
 def _free_part(plan: Plan, run: Run) -> tuple[Node, Sequence[Workload]]:
@@ -153,7 +154,7 @@ def _free_part(plan: Plan, run: Run) -> tuple[Node, Sequence[Workload]]:
 
 
 def _on_slurm(
-    store: Store, plan: Plan, options: SlurmOptions, ledger: Ledger, run: Run, meta: Meta, progress: Progress
+    store: Store, plan: Plan, options: SlurmOptions, ledger: Ledger, run: Run, progress: Progress
 ) -> Item:
     for old in ledger.runs()[:-_KEPT_WORKSPACES]:
         shutil.rmtree(ledger.folder / "tasks" / old.id, ignore_errors=True)
@@ -166,7 +167,8 @@ def _on_slurm(
         if not sweep.points:
             raise DeviceError(f"{summary} The first was {failed[0].task}. {failed[0].error}")
         sweep = replace(sweep, warnings=(*sweep.warnings, summary))
-    return write_sweep(store, sweep, msgspec.structs.replace(meta, partial=bool(failed)), {"plan": plan.name})
+    about = SweepSummary(name=plan.name, plan=plan.name, partial=bool(failed))
+    return put_sweep(store, sweep, about, labels=_labels(run))
 
 
 def _baselines(sweep: Sweep) -> list[Baseline]:

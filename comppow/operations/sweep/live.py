@@ -5,33 +5,42 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import msgspec
+
 from comppow.allocate.pairs import hinted_operation
 from comppow.allocate.recommend import per_gpu
 from comppow.allocate.search.exploration import Search
 from comppow.collect.sweep.candidates import candidates, usable_knobs
 from comppow.collect.sweep.kernel_bench import Bench, open_bench
-from comppow.collect.sweep.loop import sweep_live
+from comppow.collect.sweep.loop import Design, Experiment, Status
 from comppow.core.errors import ControlError, DeviceError, InputError
 from comppow.core.goal import Goal
 from comppow.core.progress import Progress, quiet
+from comppow.core.results.sweep import SweepSummary
 from comppow.core.setting import Knob
 from comppow.core.sweep import Choice, Point, Sweep
 from comppow.core.text import counted
+from comppow.core.verdict import Verdict
 from comppow.core.workload import Workload
 from comppow.devices.factory import Node
 from comppow.devices.pytorch.runner import compute_cus
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
 from comppow.store.store import Store
 from comppow.store.sweep_checkpoints import Checkpoint, checkpoint
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 
 _POINTS = {1: 8, 2: 10, 3: 14}
 """By the number of knobs."""
+_MOST_PAIRS = 9
+"""For confirming: enough for a pick, a milder one and a milder again."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
-    """How a sweep goes about its work. None is the default that suits the workload and the device."""
+    """How a sweep goes about its work. None is the default that suits the workload and the device.
+
+    A checkpoint is found by a hash of these fields, so a new field would orphan those of earlier releases.
+    """
 
     goal: Goal = field(default_factory=Goal)
     knobs: Sequence[Knob] | None = None
@@ -49,8 +58,8 @@ def measure_sweep(
     workloads: Sequence[Workload],
     method: Method,
     *,
-    meta: Meta | None = None,
-    details: Mapping[str, object] | None = None,
+    about: SweepSummary | None = None,
+    labels: Mapping[str, str] | None = None,
     progress: Progress = quiet,
 ) -> Item:
     """Store one sweep of all the workloads. After a kill or an error, the same call goes on where it stopped."""
@@ -68,6 +77,7 @@ def measure_sweep(
         method,
         mask,
     ]
+    verdicts: list[Verdict | None] = []
     with checkpoint(store, identity) as kept:
         if kept.points:
             warnings.append(
@@ -76,7 +86,8 @@ def measure_sweep(
         with open_bench(node, duration_s=method.duration_s) as bench:
             for workload, search in searches.items():
                 try:
-                    _sweep_one(bench, workload, search, kept, method.grid, progress)
+                    design = Design(search=search, grid=method.grid, most_pairs=_MOST_PAIRS)
+                    verdicts.append(_sweep_one(bench, node, workload, design, kept, progress))
                 except DeviceError as error:
                     if isinstance(error, ControlError) or len(searches) == 1:
                         raise
@@ -84,9 +95,16 @@ def measure_sweep(
             warnings += bench.warnings
         if not kept.points:
             raise DeviceError(f"No workload could be measured. {warnings[0]}")
-        sweep = Sweep(points=tuple(kept.points), gpus=node.gpus, origin=node.origin, warnings=tuple(warnings))
-        own = {"critical": method.critical, "compute_cus": mask, **(details or {})}
-        item = write_sweep(store, sweep, meta or Meta(kind="sweep"), own)
+        sweep = Sweep(
+            points=tuple(kept.points),
+            gpus=node.gpus,
+            origin=node.origin,
+            warnings=tuple(warnings),
+            verdicts=tuple(filter(None, verdicts)),
+            critical=method.critical,
+        )
+        about = msgspec.structs.replace(about or SweepSummary(), critical=method.critical, compute_cus=mask)
+        item = put_sweep(store, sweep, about, labels=labels)
         kept.remove()
     return item
 
@@ -110,14 +128,22 @@ def _searches(
 
 
 def _sweep_one(
-    bench: Bench, workload: Workload, search: Search, kept: Checkpoint, grid: bool, progress: Progress
-) -> None:
-    known = [(each.choice, each.measurement) for each in kept.points if each.workload == search.workload]
-    for choice, measured in sweep_live(
-        partial(bench.measure, workload), search, known, grid=grid, progress=progress
-    ):
-        kept.add(
-            Point(
-                workload=search.workload, setting=choice.setting, measurement=measured, env=dict(choice.env)
-            )
-        )
+    bench: Bench, node: Node, workload: Workload, design: Design, kept: Checkpoint, progress: Progress
+) -> Verdict | None:
+    """None where the default was all there was to measure."""
+    name = design.search.workload
+
+    def show(status: Status) -> None:
+        done = status.spent_s / (status.spent_s + status.left_s) if status.left_s else 0.0
+        progress(f"Measuring {name}: {status.choice}", done)
+
+    experiment = Experiment(
+        partial(bench.measure, workload),
+        node.clock,
+        gpus=node.gpus,
+        known=[(each.choice, each.measurement) for each in kept.points if each.workload == name],
+        on_status=show,
+        on_reading=lambda choice, measured: kept.add(Point.of(name, choice, measured)),
+    )
+    experiment.run(design)
+    return experiment.verdict() if len(dict(experiment.readings)) > 1 else None

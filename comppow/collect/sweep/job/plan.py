@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
+from comppow.allocate.experiment.trial import LEAST_PAIRS
 from comppow.collect.sweep.candidates import candidates
 from comppow.collect.sweep.job.session import DEFAULT
 from comppow.control.lease import obstacles
@@ -16,7 +17,7 @@ from comppow.core.sweep import Choice
 from comppow.devices.factory import Node
 
 MOST_VARIANTS = 32
-CONFIRMING_LAUNCHES = 2
+CONFIRMING_LAUNCHES = 2 * LEAST_PAIRS
 
 Environment = tuple[tuple[str, str], ...]
 
@@ -33,7 +34,7 @@ class Plan:
 
     @property
     def most_relaunches(self) -> int:
-        return len(self.variants) and len(self.variants) + CONFIRMING_LAUNCHES
+        return len(self.variants) + CONFIRMING_LAUNCHES if self.variants else 0
 
 
 def parse_environments(texts: Iterable[str]) -> list[Environment]:
@@ -68,7 +69,7 @@ def plan_for(
     _check_count(len(variants))
     if variants and not relaunch:
         raise InputError(
-            "--keep-running never restarts the job, and --env and the knob `cus` must. Drop one."
+            "--keep-running or --attach never restarts the job, and --env and the knob `cus` must. Drop one."
         )
     blocked = tuple(found[0] for found in causes.values() if found)
     return Plan(caps=caps, blocked=blocked, variants=tuple(variants), partitions_offered=offered)

@@ -1,7 +1,7 @@
 """Measuring a server that stays up, by one whole run of a load for each reading."""
 
+import itertools
 import re
-import time
 import urllib.request
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -10,9 +10,7 @@ from pathlib import Path
 
 from comppow.analysis.pace import cost_of_work
 from comppow.collect.job.output import JobOutput
-from comppow.collect.job.steps import OUTPUT
-from comppow.collect.sampler.capture import Capture
-from comppow.collect.sweep.gpus import LocalMeter
+from comppow.collect.sweep.gpus import Meter
 from comppow.collect.sweep.job.session import HaltError, LaunchError, Session
 from comppow.core.measurement import Measurement
 from comppow.core.sweep import Choice
@@ -58,7 +56,7 @@ class LoadReport:
 
 
 def cost_of_run(
-    capture: Capture, figures: Mapping[str, float], output: JobOutput, start_ns: int, end_ns: int
+    meter: Meter, figures: Mapping[str, float], output: JobOutput, start_ns: int, end_ns: int
 ) -> Measurement:
     """Where a load states its duration, the client's own start-up is left out."""
     if 0 < (length_ns := round(figures.get(DURATION, 0) * NS_PER_S)) < end_ns - start_ns:
@@ -68,30 +66,30 @@ def cost_of_run(
     span_s = (end_ns - start_ns) / NS_PER_S
     step_s, token_s = (span_s / figures[unit] if figures.get(unit) else None for unit in (STEPS, TOKENS))
     metrics = {name: value for name, value in figures.items() if name not in (STEPS, TOKENS)}
-    return cost_of_work(LocalMeter(capture).loads([(start_ns, end_ns)]), step_s, token_s, metrics, span_s)
+    return cost_of_work(meter.loads([(start_ns, end_ns)]), step_s, token_s, metrics, span_s)
 
 
 class LoadBench:
-    interleaved = False
-    mark: str | None = None
+    """Each reading is one run of the load."""
 
     def __init__(
         self,
         session: Session,
-        capture: Capture,
+        meter: Meter,
         server: Sequence[str],
         ready: str,
         load: Sequence[str],
         patterns: Mapping[str, re.Pattern[str]],
         limited: Collection[str],
     ) -> None:
-        self.sources: Mapping[str, str] = {}
+        self.units: tuple[str, ...] = ()
+        """What the load counts: steps, which are its requests, and tokens."""
         self.steady_since_ns = 0
-        self.reading_s = 0.0
-        self._session, self._capture, self._server, self._ready = session, capture, server, ready
+        self._runs = itertools.count()
+        self._session, self._meter, self._server, self._ready = session, meter, server, ready
         self._load, self._patterns, self._limited = load, patterns, limited
 
-    def launch(self, choice: Choice) -> list[Measurement]:
+    def launch(self, choice: Choice) -> Measurement:
         """The first run of the load fills caches and compiles, and is not counted."""
         self._session.launch(self._server, choice, "server")
         try:
@@ -105,20 +103,25 @@ class LoadBench:
                 f"The load reported no metric {missing[0]}, so its limit cannot be held. Give it as "
                 f"--metric {missing[0]}=REGEX. The load's metrics: {', '.join(sorted(reported)) or 'none'}."
             )
-        return [self.measure(choice)]
+        return self.measure(choice)
 
     def measure(self, choice: Choice) -> Measurement:
         if choice != self._session.choice:
             self._session.hold(choice)
             self._session.pause(_SETTLING_S)
-        output, report, start_ns = JobOutput(self._patterns), LoadReport(self._load), time.time_ns()
-        status = self._session.run_beside(self._load, output.add_line)
-        end_ns = time.time_ns()
+        output, report, start_ns = (
+            JobOutput(self._patterns),
+            LoadReport(self._load),
+            self._session.clock.now_ns(),
+        )
+        load = vllm.uncached(self._load, self._server, next(self._runs))
+        status = self._session.run_beside(load, output.add_line)
+        end_ns = self._session.clock.now_ns()
         if status:
             self._session.ended("load", status)
         figures = report.figures(output)
         if figures.get(STEPS) == 0:
             raise LaunchError("The load completed no request. Check that it addresses this server.")
-        self.sources = {unit: OUTPUT for unit in (STEPS, TOKENS) if figures.get(unit)}
-        self.steady_since_ns, self.reading_s = start_ns, (end_ns - start_ns) / NS_PER_S + _SETTLING_S
-        return cost_of_run(self._capture, figures, output, start_ns, end_ns)
+        self.units = tuple(unit for unit in (STEPS, TOKENS) if figures.get(unit))
+        self.steady_since_ns = start_ns
+        return cost_of_run(self._meter, figures, output, start_ns, end_ns)

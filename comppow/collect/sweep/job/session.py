@@ -1,18 +1,19 @@
 """The process and the caps of one job's sweep, within its time."""
 
-import time
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from comppow.collect.job.launch import Job, start_job
 from comppow.collect.job.signal_relay import Relay
-from comppow.control.lease import Lease
+from comppow.collect.sweep.gpus import Caps
 from comppow.core.errors import ComppowError
 from comppow.core.partition import comm_environment
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice
-from comppow.core.units import format_seconds
+from comppow.core.units import NS_PER_S, format_seconds
+from comppow.devices.interfaces import Clock
 
 DEFAULT = Choice(Setting())
 
@@ -43,17 +44,27 @@ def launch_of(choice: Choice) -> Choice:
 
 
 class Session:
+    """Holds settings and waits. The job is one that it has launched, or else one that it only watches."""
+
     def __init__(
-        self, lease: Lease, relay: Relay, env: Mapping[str, str], vendor: str | None, max_time_s: float
+        self,
+        caps: Caps,
+        clock: Clock,
+        relay: Relay,
+        *,
+        env: Mapping[str, str] | None = None,
+        vendor: str | None = None,
+        max_time_s: float = math.inf,
     ) -> None:
+        self.clock = clock
         self.launches = 0
         self.status: int | None = None
         """The exit status of the user's command, where it ended by itself in its own environment."""
         self.held: list[Held] = []
         """When each choice other than the default was in force."""
         self.choice = DEFAULT
-        self._lease, self._relay, self._env, self._vendor = lease, relay, env, vendor
-        self._max_time_s, self._deadline_s = max_time_s, time.monotonic() + max_time_s
+        self._caps, self._relay, self._env, self._vendor = caps, relay, env or {}, vendor
+        self._max_time_s, self._start_ns = max_time_s, clock.now_ns()
         self._since_ns = 0
         self._stack = ExitStack()
         self._job: Job | None = None
@@ -62,44 +73,51 @@ class Session:
 
     @property
     def left_s(self) -> float:
-        return self._deadline_s - time.monotonic()
+        return self._max_time_s - (self.clock.now_ns() - self._start_ns) / NS_PER_S
 
     @property
     def interrupted(self) -> bool:
         return self._interrupted or self._relay.interrupted or bool(self._job and self._job.interrupted)
 
-    def launch(
-        self, command: Sequence[str], choice: Choice, noun: str, on_line: Callable[[str], None] | None = None
-    ) -> None:
-        """Stop what runs, and start `command` in the environment of `choice`, with no cap."""
+    def make_way(self) -> None:
+        """Lift the caps and stop what runs, unless there is no time for another launch."""
         self.check_time()
         self.hold(launch_of(self.choice))
         self.stop()
         self.check_time()
+
+    def watch(self, job: Job) -> None:
+        """Take over a job that the caller has started, and will stop."""
+        self._job = job
+
+    def launch(
+        self, command: Sequence[str], choice: Choice, noun: str, on_line: Callable[[str], None] | None = None
+    ) -> None:
+        """Stop what runs, and start `command` in the environment of `choice`, with no cap."""
+        self.make_way()
         self.hold(launch_of(choice))
         env = {**self._env, **comm_environment(choice.setting.comm_cus, self._vendor), **dict(choice.env)}
         self._job, self._noun = self._stack.enter_context(start_job(command, env=env, on_line=on_line)), noun
         self.launches += 1
 
     def hold(self, choice: Choice) -> None:
-        self._lease.change(
-            Setting(clock_mhz=choice.setting.clock_mhz, power_cap_w=choice.setting.power_cap_w)
-        )
+        """Set a choice's caps."""
+        if choice == self.choice:
+            return
+        self._caps.change(Setting(clock_mhz=choice.setting.clock_mhz, power_cap_w=choice.setting.power_cap_w))
         self.note_held()
         self.choice = choice
 
     def note_held(self) -> None:
-        now_ns = time.time_ns()
+        now_ns = self.clock.now_ns()
         if self.choice != DEFAULT:
             self.held.append(Held(self.choice, self._since_ns, now_ns))
         self._since_ns = now_ns
 
     def pause(self, duration_s: float = POLL_S) -> None:
         """Wait, and raise as soon as measuring cannot go on."""
-        assert self._job
-        end_s = time.monotonic() + duration_s
-        while (status := self._job.wait(POLL_S)) is None and time.monotonic() < end_s:
-            self.check_time()
+        self.clock.sleep(duration_s)
+        status = self._job.wait(0) if self._job else None
         if status is not None and not self.interrupted:
             self.ended(self._noun, status)
         self.check_time()

@@ -1,0 +1,123 @@
+"""What all readings so far say of each setting, each judged against the default readings beside it."""
+
+import math
+from bisect import bisect
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from comppow.allocate.experiment.trial import Noise, as_ratios, log_cost, trimmed
+from comppow.allocate.pick import Outcome, outcomes
+from comppow.core.goal import Goal
+from comppow.core.measurement import Measurement
+from comppow.core.sweep import Choice
+from comppow.core.verdict import Ratio
+from comppow.models.pooling import Pool, Reading, half_widths, scaled, usable
+from comppow.models.surrogate.prior import Array
+
+Z_95 = 1.96
+
+_LEAST_NOISE = 1e-4
+_ASSUMED_NOISE = 0.005
+"""Of a pair, until the default has been read twice, where a reading states no interval of its own."""
+_OUTLYING = 4.5
+"""In median sizes of a difference, which makes three standard deviations."""
+
+
+class Evidence:
+    """`readings` are in the order taken, and hold a usable one of the baseline.
+
+    `mixed` work has parts that throttle and parts that do not, so its clock says nothing of where a cap starts
+    to cost time. Models are then not told that clock.
+    """
+
+    def __init__(self, readings: Sequence[Reading], baseline: Choice, *, mixed: bool = False) -> None:
+        self.baseline, self._mixed = baseline, mixed
+        self.failed = [choice for choice, each in readings if not usable(each)]
+        good = [(choice, each) for choice, each in readings if usable(each)]
+        self._groups: dict[Choice, list[Measurement]] = {}
+        for choice, each in good:
+            self._groups.setdefault(choice, []).append(each)
+        defaults = sorted(self._groups[baseline], key=lambda each: log_cost(each)[0])
+        self.base = replace(defaults[len(defaults) // 2], time_interval_s=None, energy_interval_j=None)
+        """The median reading of the default, which all ratios multiply."""
+        self._differences = _differences(good, baseline)
+        self.noise = self._noise()
+
+    @property
+    def modelled_base(self) -> Measurement:
+        """The default, as a model is to see it."""
+        return replace(self.base, achieved_clock_mhz=None) if self._mixed else self.base
+
+    def ratios(self, choice: Choice) -> tuple[Ratio, Ratio]:
+        """Time and energy over the default's, with plain 95% intervals. They guide, and prove nothing."""
+        differences = self._differences[choice]
+        return as_ratios(trimmed(differences)[0], Z_95 * self.noise.deviation / math.sqrt(len(differences)))
+
+    def pool(self) -> Pool:
+        """Every choice that was measured, for the default's amount of work."""
+        return self._pool({choice: self.ratios(choice) for choice in self._differences})
+
+    def as_readings(self, margin: Array) -> list[Reading]:
+        """One reading for each choice. The baseline's interval leaves a search the `margin` that a trial needs."""
+        half_s, half_j = (margin / math.sqrt(2) * [self.base.time_s, self.base.energy_j]).tolist()
+        base = replace(
+            self.modelled_base,
+            time_interval_s=(self.base.time_s - half_s, self.base.time_s + half_s),
+            energy_interval_j=(self.base.energy_j - half_j, self.base.energy_j + half_j),
+        )
+        failures = dict.fromkeys(self.failed, Measurement(math.nan, math.nan))
+        return list({**self.pool().measurements, **failures, self.baseline: base}.items())
+
+    def outcome(self, choice: Choice, ratios: tuple[Ratio, Ratio], goal: Goal) -> tuple[Outcome, Outcome]:
+        """How the pick rule judges a choice with these ratios, and how it judges the baseline."""
+        judged = outcomes(self._pool({choice: ratios}), goal)
+        return judged[choice], judged[self.baseline]
+
+    def _pool(self, ratios: dict[Choice, tuple[Ratio, Ratio]]) -> Pool:
+        measurements = {self.baseline: self.base}
+        for choice, (time, energy) in ratios.items():
+            last, base_s, base_j = self._groups[choice][-1], self.base.time_s, self.base.energy_j
+            measurements[choice] = replace(
+                scaled(last, base_s * time.mean / last.time_s, base_j * energy.mean / last.energy_j),
+                time_interval_s=(base_s * time.low, base_s * time.high),
+                energy_interval_j=(base_j * energy.low, base_j * energy.high),
+                work=self.base.work,
+            )
+        return Pool(self.baseline, measurements, {each: self._worst_metrics(each) for each in measurements})
+
+    def _worst_metrics(self, choice: Choice) -> dict[str, float]:
+        worst: dict[str, float] = {}
+        for each in self._groups[choice]:
+            worst |= {name: max(value, worst.get(name, value)) for name, value in each.metrics.items()}
+        return worst
+
+    def _noise(self) -> Noise:
+        """Two successive readings of the default are a pair whose true difference is zero."""
+        defaults = self._groups[self.baseline]
+        steps = np.abs(np.diff([log_cost(each) for each in defaults], axis=0))
+        if len(steps):
+            steps = np.minimum(steps, _OUTLYING * np.median(steps, axis=0))
+        stated = [
+            _ASSUMED_NOISE if half is None else math.sqrt(2) * half / Z_95
+            for half in half_widths(defaults[0])
+        ]
+        deviation = np.sqrt(np.mean(np.vstack([steps, stated]) ** 2, axis=0))
+        # Successive differences share their readings, which leaves them two thirds of their freedom.
+        return Noise(np.maximum(deviation, _LEAST_NOISE), 2 * len(steps) // 3)
+
+
+def _differences(readings: Sequence[Reading], baseline: Choice) -> dict[Choice, Array]:
+    """Each reading's log cost, less that of the default as drawn between its readings on either side."""
+    costs = np.array([log_cost(each) for _, each in readings])
+    places = [place for place, (choice, _) in enumerate(readings) if choice == baseline]
+    found: dict[Choice, list[Array]] = {}
+    for place, (choice, _) in enumerate(readings):
+        if choice != baseline:
+            after = bisect(places, place)
+            beside = places[max(after - 1, 0) : after + 1]
+            nearness = [1 / abs(place - each) for each in beside]
+            default = np.average(costs[beside], axis=0, weights=nearness)
+            found.setdefault(choice, []).append(costs[place] - default)
+    return {choice: np.array(rows) for choice, rows in found.items()}
