@@ -30,6 +30,13 @@ SEEDS = [
     "".join(f"09:26:0{at} GPU 0: Power: 1{at}.5 W, Temp: 60 C\n" for at in range(5)),
     "name,walltime,gpu0_energy,gpu1_energy,tokens\na_300W,0:01:00,9000,9000,70\na_200W,0:01:00,6000,6000,50\n",
     '{"tune_params_keys": ["nvml_gr_clock"], "cache": {"9": {"nvml_gr_clock": 900, "time": 2, "ps_energy": 0.3}}}',
+    "metric,rocm_average_socket_power_watts,rocm_energy_joules\ninstance,n,n\ncard,0,0\ntimestamp,,\n"
+    + "".join(f"2025-03-14 09:26:0{at},300.0,{300 * at}\n" for at in range(5)),
+    '"Wall Time","a - system/gpu.0.powerWatts"\n' + "".join(f"174194441{at}000,300\n" for at in range(4)),
+    "start_time,window_name,elapsed_time,gpu0_energy\n1741944410,a,2.0,600\n1741944411,b,4.0,1200\n",
+    "timestamp,run_id,duration,emissions,gpu_energy,energy_consumed,gpu_count,pue\n"
+    "2025-03-14T09:26:53,a,60,0.1,0.01,0.02,2,1.0\n2025-03-14T10:26:53,b,60,0.1,0.01,0.02,1,1.0\n",
+    "".join(f"0: 03-14-2025 09:26:0{at // 2} RAM 1/2MB (lfb 1x4MB) VDD_IN 5000mW/5000mW\n" for at in range(6)),
     printed(AMD_METRIC),
     printed(NVIDIA_SCREEN),
     printed(ROCM_TABLE),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from comppow.formats.notes import quoted
 from comppow.formats.tables.columns import unit_named
-from comppow.formats.tables.table import Cells, flags
+from comppow.formats.tables.table import Cells, are_floats, flags
 
 Floats = NDArray[np.float64]
 
@@ -84,6 +84,8 @@ def _only_plain(values: Any) -> Any:
 
 def _all_plain(values: Any) -> Any:
     """The values with null for the empty ones, if all others are plain numbers."""
+    if are_floats(values):
+        return values
     plain = _only_plain(values)
     return None if plain.null_count and plain.null_count > flags(pc.equal(values, "")).sum() else plain
 

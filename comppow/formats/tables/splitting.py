@@ -28,7 +28,7 @@ def regular_cells(
     try:
         table = csv.read_csv(
             pa.py_buffer(block),
-            csv.ReadOptions(column_names=names, block_size=1024**2),
+            csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False),
             csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             csv.ConvertOptions(
                 include_columns=chosen, column_types=dict.fromkeys(chosen, pa.string()), check_utf8=False
@@ -38,7 +38,7 @@ def regular_cells(
         return None
     if table.num_rows != shape[0]:
         return None
-    return [column.combine_chunks() for column in table.columns]
+    return [column.chunk(0) for column in table.columns]
 
 
 def lines_of(block: bytes, separator: str) -> Any:

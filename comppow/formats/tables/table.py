@@ -29,6 +29,15 @@ def flags(booleans: Any) -> Mask:
     return np.asarray(booleans.fill_null(False).to_numpy(zero_copy_only=False), bool)
 
 
+def are_floats(text: Any) -> bool:
+    """Whether Arrow converts every cell as it stands, which it does four times as fast as it matches a pattern."""
+    try:
+        pc.cast(text, pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Cells:
     """One column as trimmed text. Where cells repeat, each is held, and so converted, only once."""
@@ -180,12 +189,15 @@ class Gatherer:
 
     def _join(self, column: Column, batches: list[Any]) -> Cells:
         values = pa.chunked_array([text for text, _ in batches], pa.string())
+        any_coded = any(own is not None for _, own in batches)
+        # Plain numbers are converted faster than they are told apart.
+        worth_coding = len(batches) > 1 and (any_coded or not are_floats(values[:2_000]))
         # Each batch has its own copy of the values that repeat, which are now held once for all.
-        if len(batches) > 1 and len(pc.unique(values[:400_000])) < 0.5 * min(len(values), 400_000):
+        if worth_coding and len(pc.unique(values[:400_000])) < 0.5 * min(len(values), 400_000):
             coded = values.dictionary_encode().chunks
             values = pa.chunked_array([coded[-1].dictionary])
             places = [chunk.indices.to_numpy() for chunk in coded]
-        elif any(own is not None for _, own in batches):
+        elif any_coded:
             ends = np.cumsum([len(text) for text, _ in batches])
             places = np.split(np.arange(len(values), dtype=np.int32), ends[:-1])
         else:
