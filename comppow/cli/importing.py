@@ -55,8 +55,10 @@ def command(
     Example:
       comppow import nvidia-smi.csv kernels.csv
     """
+    from comppow.core.results.recording import RecordingSummary
+    from comppow.core.results.sweep import SweepSummary
     from comppow.operations.importing.files import import_files
-    from comppow.store.results import any_result
+    from comppow.store.results import get_result
 
     with progress_bar() as progress:
         item = import_files(
@@ -70,4 +72,5 @@ def command(
             offset_s=None if offset is None else parse_seconds(offset, signed=True),
             progress=progress,
         )
-    emit(any_result(item) or item.document(), as_json)
+    result = get_result(item, SweepSummary) if item.kind == "sweep" else get_result(item, RecordingSummary)
+    emit(result, as_json)

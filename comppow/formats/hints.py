@@ -119,6 +119,12 @@ def map_option(table: Table, role: str, columns: Iterable[Column]) -> str:
     return " ".join(options[:_MOST_OPTIONS]) + (" and so on" if len(options) > _MOST_OPTIONS else "")
 
 
+def unit_option(table: Table, role: str, column: Column) -> str:
+    """The `--map` options that give a column a role with its unit, and the same column of every other GPU."""
+    alike = [each for each in table.columns if column.gpu and each.gpu and each.key == column.key]
+    return map_option(table, role, alike or [column])
+
+
 def parse_map(entries: Iterable[str]) -> tuple[Named, ...]:
     """Read `power_mw=P1`, or several such pairs joined by commas."""
     named = []

@@ -1,5 +1,7 @@
 """Turning a log's energy column into a counter that only rises."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from comppow.core.holes import holes
@@ -7,6 +9,7 @@ from comppow.core.text import counted
 from comppow.core.units import NS_PER_S, format_watts
 from comppow.formats.notes import Notes
 from comppow.formats.power.plausibility import LEAST_W, MOST_GPU_W, MOST_NODE_W
+from comppow.formats.tables.columns import JOULES
 from comppow.formats.tables.dates import Times
 from comppow.formats.tables.numbers import Floats
 from comppow.formats.tables.table import Mask
@@ -22,6 +25,9 @@ _SHORTEST_CHECK_S = 2.0
 _JUMP = 10
 """Times the rate of a counter's busy steps."""
 _JUMP_FROM_ZERO = 4
+"""Less is enough from 0, which is also what a counter gives until its first good read."""
+_FASTEST_UPDATE_S = 1e-3
+"""Of any counter: the MI300's."""
 
 
 def energy_counter(
@@ -66,14 +72,19 @@ def energy_counter(
     return counter
 
 
-def check_rate(energy_j: float, span_s: float, notes: Notes, unit_option: str | None = None) -> None:
-    """Say so where an energy stands for a power that no GPU draws. `unit_option` is the cure if it has no unit."""
+def check_rate(
+    energy_j: float, span_s: float, notes: Notes, unit_option: Callable[[str], str] | None = None
+) -> None:
+    """Say so where an energy stands for a power that no GPU draws. `unit_option` is for a column with no unit."""
     if not span_s or LEAST_W <= (mean_w := energy_j / span_s) <= MOST_NODE_W:
         return
     if unit_option:
+        fitting = (
+            unit for unit in ("mj", "uj", "wh", "kwh") if LEAST_W <= mean_w * JOULES[unit] <= MOST_GPU_W
+        )
         raise notes.error(
             f"its energy column has no unit, and as joules it would mean {format_watts(mean_w)}. "
-            f"If it is in millijoules, give {unit_option}; energy_uj, energy_wh and energy_kwh are others."
+            f"Give one, as in {unit_option(next(fitting, 'mj'))}."
         )
     notes.warn(
         f"its energy counter stands for {format_watts(mean_w)}, which no working GPU draws. "
@@ -106,21 +117,29 @@ def _readings(values: Floats) -> Times:
     return np.delete(known, np.flatnonzero(odd) + 1)
 
 
+def _jumps(steps: Floats, elapsed_s: Floats, *, from_zero: bool) -> Mask:
+    """The steps up by more than the GPU can have used, with the zeros before a first one."""
+    jumps, rises = np.zeros(len(steps), bool), np.flatnonzero(steps > 0)
+    if len(rises) < 3:
+        return jumps
+    # A counter that is read faster than it is updated rises by all since its last change.
+    since_s = np.diff(np.cumsum(elapsed_s)[rises], prepend=0)
+    usual_s = max(float(np.median(since_s)), _FASTEST_UPDATE_S)
+    rates_w = steps[rises] / np.maximum(since_s, usual_s)
+    high_w = np.quantile(rates_w, 0.9, method="lower")
+    too_high = rates_w > max(_JUMP * high_w, MOST_GPU_W)
+    # Several in a row are a whole node at work.
+    sustained = np.append(too_high[1:], False) | np.append(False, too_high[:-1])
+    jumps[rises] = too_high & (~sustained | (rates_w > MOST_NODE_W))
+    first_w = steps[rises[0]] / max(elapsed_s[rises[0]], usual_s)
+    if from_zero and first_w > max(_JUMP_FROM_ZERO * high_w, MOST_GPU_W / 2):
+        jumps[: rises[0] + 1] = True
+    return jumps
+
+
 def _breaks(steps: Floats, elapsed_s: Floats, readings: Floats, notes: Notes) -> Mask:
-    """The steps that are not energy: back, at a reset or a wrap; or up by more than the GPU can have used."""
-    falls, jumps = steps < 0, np.zeros(len(steps), bool)
-    rises = np.flatnonzero(steps > 0)
-    if len(rises) > 2:
-        # A counter that is read faster than it is updated rises by all since its last change.
-        since_s = np.diff(np.cumsum(elapsed_s)[rises], prepend=0)
-        rates_w = steps[rises] / np.maximum(since_s, max(np.median(since_s), 1e-3))
-        busy_w = np.quantile(rates_w, 0.9, method="lower")
-        jumps[rises] = rates_w > max(_JUMP * busy_w, MOST_GPU_W)
-        first_w = steps[rises[0]] / max(elapsed_s[rises[0]], np.median(since_s), 1e-3)
-        if readings[0] == 0 and first_w > _JUMP_FROM_ZERO * max(
-            busy_w, np.max(rates_w[1:] * ~jumps[rises[1:]])
-        ):
-            jumps[: rises[0] + 1] = True
+    """The steps that are not energy: back, at a reset or a wrap, or too far ahead."""
+    falls, jumps = steps < 0, _jumps(steps, elapsed_s, from_zero=readings[0] == 0)
     for found, what in ((falls, "went back {}, by a reset or a wrap"), (jumps & (steps > 0), "jumped {}")):
         if found.any():
             notes.warn(

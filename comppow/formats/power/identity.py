@@ -13,20 +13,27 @@ _MOST_IN_A_NODE = 64
 """Eight MI300X in eight partitions each."""
 
 
-def naming_column(table: Table, roles: Roles, stamps: Sequence[Column]) -> Column | None:
-    """The column that tells GPUs apart. One that counts rows, or holds a model's name, does not."""
-    moments = len({row[stamps[-1].index] for row in table.sample}) if stamps else len(table.sample)
+def naming_candidates(table: Table, roles: Roles) -> list[Column]:
+    """The columns that may tell GPUs apart, best first. One of models' names does not, nor a bare row index."""
+    found = []
     for role in ("gpu", "pci", "uuid", "index"):
         for column in roles.get(role, []):
             cells = [row[column.index] for row in table.sample if row[column.index]]
-            if not cells or " " in gpu_id(cells[0]):
-                continue
-            counts_rows = len(set(cells)) == len(cells) > 1 and all(map(str.isdigit, cells))
-            # The first rows of a cluster's log are each of another GPU too, and of one moment.
-            if role != "index":
-                counts_rows &= moments > _MOST_IN_A_NODE
-            if not counts_rows:
-                return column
+            counts_rows = role == "index" and len(set(cells)) == len(cells) > 1
+            if cells and not counts_rows and " " not in gpu_id(cells[0]):
+                found.append(column)
+    return found
+
+
+def naming_column(rows: Rows, candidates: Sequence[Column]) -> Column | None:
+    """The first candidate that does not number the rows. Only the whole file tells, in the log of a cluster."""
+    for column in candidates:
+        cells = rows[column]
+        all_differ = len(cells.values) == len(rows) > _MOST_IN_A_NODE and len(
+            cells.labels().categories
+        ) == len(rows)
+        if not (all_differ and cells.matches(r"\d+").all()):
+            return column
     return None
 
 

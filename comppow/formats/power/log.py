@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
 from comppow.formats.gpu_names import Codes, by_name, place, split_rows
 from comppow.formats.guessing import interleaved_gpus
-from comppow.formats.hints import MAX_GPUS, Hints, map_option
+from comppow.formats.hints import MAX_GPUS, Hints, unit_option
 from comppow.formats.power import counters, identity, timeline
 from comppow.formats.power.roles import MEASURES, Group, find_groups, is_measure, time_columns
 from comppow.formats.power.samples import Readings, make_samples, measured_rows
@@ -79,14 +80,20 @@ class _Log:
         groups = find_groups(table, tool, hints)
         self._time_columns = time_columns(table, tool.columns.get("time", ()), hints)
         named = hints.columns(table, "gpu")
-        self.groups = [(each, None if each.gpu else self._naming(each, named)) for each in groups]
-        wanted = [naming for _, naming in self.groups if naming]
+        candidates = [
+            [] if each.gpu else named or identity.naming_candidates(table, each.roles) for each in groups
+        ]
+        wanted = [column for own in candidates for column in own]
         for group in groups:
             wanted += [
                 each for role, found in group.roles.items() if role not in _UNREAD_ROLES for each in found
             ]
         asides = tool.mark_lines if self._time_columns else timeline.STAMP_LINE
         self.rows = table.read([*self._time_columns, *wanted], asides=asides)
+        self.groups = [
+            (group, own[0] if named and own else identity.naming_column(self.rows, own))
+            for group, own in zip(groups, candidates, strict=True)
+        ]
         found = timeline.row_times(self.rows, self._time_columns, hints)
         self._time_ns: Times | None = found[0] if found else None
         self.zoned = found[1] if found else True
@@ -95,9 +102,6 @@ class _Log:
         self.rows.keep_only(wanted)  # The stamps' text is most of a log's memory.
         if found and hints.interval_s:
             self._notes.warn("it has times of its own, so --interval was not used for it.")
-
-    def _naming(self, group: Group, named: Sequence[Column]) -> Column | None:
-        return named[0] if named else identity.naming_column(self._table, group.roles, self._time_columns)
 
     def tracks(self, group: Group, naming: Column | None) -> Iterator[Track]:
         """A track for each GPU that has readings in these columns."""
@@ -115,11 +119,7 @@ class _Log:
         rows.drop(wanted & ~measured, "with no power reading", source)
         codes[~wanted] = -1
         energy = sources.get("energy") or sources.get("interval_energy")
-        unit_option = None
-        if energy and not stated_unit(rows[energy]):
-            unit_option = map_option(
-                self._table, "energy_mj" if "energy" in sources else "interval_energy_mj", [energy]
-            )
+        bare_energy = energy and not stated_unit(rows[energy])
         chosen = any(self._hints.columns(self._table, role) for role in ("energy", "interval_energy"))
         for code, own in split_rows(codes).items():
             if not measured[own].any():
@@ -135,7 +135,7 @@ class _Log:
                 zoned=self.zoned,
                 stamped=self._time_ns is not None,
                 energy_chosen=chosen,
-                energy_unit_option=unit_option,
+                energy_unit_option=partial(self._unit_option, sources) if bare_energy else None,
             )
             samples = make_samples(readings, self._notes)
             if not signals.components_in(map(str, samples)):
@@ -146,6 +146,10 @@ class _Log:
             used = energy if energy and signals.energy(signals.TOTAL) in samples else source
             sensor = SensorInfo(source=f"{self._tool.name}: {used.title}")
             yield Track(gpu=gpu, sensor=sensor, samples=samples)
+
+    def _unit_option(self, sources: dict[str, Column], unit: str) -> str:
+        role = "energy" if "energy" in sources else "interval_energy"
+        return unit_option(self._table, f"{role}_{unit}", sources[role])
 
     def _gpus(
         self, group: Group, naming: Column | None, values: dict[str, Floats], measured: Mask

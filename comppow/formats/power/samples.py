@@ -1,6 +1,6 @@
 """One GPU's values as a table of samples. Every source of readings over time comes through here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,8 +42,8 @@ class Readings:
     """False where the times come from `--interval`."""
     energy_chosen: bool = False
     """Whether `--map` names the energy."""
-    energy_unit_option: str | None = None
-    """For an energy column that states no unit, the `--map` that gives it one."""
+    energy_unit_option: Callable[[str], str] | None = None
+    """For an energy column that states no unit, words the `--map` that gives it one."""
 
 
 def make_samples(readings: Readings, notes: Notes) -> pd.DataFrame:

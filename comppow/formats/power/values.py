@@ -9,7 +9,7 @@ import numpy as np
 from comppow.core.errors import InputError
 from comppow.core.units import format_watts
 from comppow.formats.guessing.magnitudes import in_likely_unit
-from comppow.formats.hints import ROLES, map_option
+from comppow.formats.hints import ROLES, unit_option
 from comppow.formats.notes import quoted
 from comppow.formats.power import throttling
 from comppow.formats.power.plausibility import without_marks
@@ -80,11 +80,11 @@ def _check_bare_watts(table: Table, cells: Cells, role: str, values: Floats) -> 
     if not len(known) or stated_unit(cells):
         return
     if (busy_w := float(np.quantile(known, 0.9, method="lower"))) > _MOST_BARE_W:
-        alike = [each for each in table.columns if each.gpu and each.key == cells.column.key]
+        unit, word = ("mw", "milliwatts") if busy_w < _MOST_BARE_W * 1000 else ("uw", "microwatts")
         raise cells.notes.error(
             f"the column {quoted(cells.column.title)} has no unit, and as watts it would be about "
-            f"{format_watts(busy_w)}. If it is in milliwatts, give "
-            f"{map_option(table, f'{role}_mw', alike or [cells.column])}; {role}_uw and {role}_w are others."
+            f"{format_watts(busy_w)}. If it is in {word}, give "
+            f"{unit_option(table, f'{role}_{unit}', cells.column)}; if it really is in watts, {role}_w."
         )
 
 

@@ -137,6 +137,15 @@ def test_bare_milliwatts_are_asked_about_for_every_gpu_at_once(files):
     assert ["clock_mhz" in each.samples for each in reading.content.tracks] == [False, True]
 
 
+@pytest.mark.parametrize("per_joule", [1e3, 1e6, 1 / 3600, 1 / 3.6e6])
+def test_the_unit_that_is_suggested_for_bare_energy_gives_a_gpus_power(files, per_joule):
+    lines = [
+        "time_s,gpu0_energy,gpu1_energy",
+        *(f"{at},{300 * at * per_joule},{at * 200 * per_joule}" for at in range(4)),
+    ]
+    assert files.energies(lines, *suggested(files.refusal(lines))) == {"0": 900, "1": 600}
+
+
 def test_a_chart_of_wandb_runs_keeps_them_apart_and_skips_the_bands(files):
     titles = [
         f"{run} - system/gpu.0.powerWatts{band}" for run in ("a - 1", "b") for band in ("", "__MIN", "__MAX")
@@ -290,6 +299,14 @@ def test_rocm_smis_node_id_is_no_host(files):
 
 def test_one_runs_total_is_no_log(files):
     assert "one run of a sweep" in files.refusal('{"energy": 3000.0, "step": 20}')
+
+
+def test_a_column_of_many_gpus_is_told_from_one_that_numbers_the_rows(files):
+    rows = [f"{at + gpu / 1000},{gpu},300" for at in (0, 2) for gpu in range(256)]
+    assert files.energies(["time_s,gpu,power_w", *rows]) == {str(gpu): 600 for gpu in range(256)}
+    assert files.energies(["time_s,index,power.draw [W]", *(f"{at},{at},300" for at in range(256))]) == {
+        "0": 76_500
+    }
 
 
 def test_4096_gpus_named_by_uuid_are_read_and_one_more_is_refused(files):

@@ -75,6 +75,11 @@ def test_a_counter_that_jumps_ahead_adds_no_energy(files):
     assert "jumped 1 time" in warned(reading)
 
 
+@pytest.mark.parametrize("watts", [[700] + [30] * 40, [400] * 95 + [5400] * 5], ids=["first", "a node"])
+def test_a_short_burst_of_work_is_no_jump(files, watts):
+    assert files.energies(log("energy_j", np.cumsum([0, *watts]))) == {"0": sum(watts)}
+
+
 def test_a_dead_counter_is_warned_of(files):
     assert "dead" in warned(files.read(log("energy_j", [500 + at / 1000 for at in range(10)])))
 
