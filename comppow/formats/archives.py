@@ -39,9 +39,14 @@ class Packing:
     open: Callable[[Any], Any]
 
 
+def zipped_files(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    """A zip's entries, without folders and hidden files."""
+    return [each for each in archive.infolist() if not each.is_dir() and _is_visible(each.filename)]
+
+
 def _only_zipped_file(file: IO[bytes]) -> IO[bytes]:
     archive = zipfile.ZipFile(file)
-    entries = [each for each in archive.infolist() if not each.is_dir() and _is_visible(each.filename)]
+    entries = zipped_files(archive)
     if len(entries) != 1:
         raise _several_files(Path(file.name))
     try:

@@ -11,7 +11,16 @@ from typing import IO, Any
 
 from comppow.core.errors import InputError
 from comppow.formats import workbooks
-from comppow.formats.archives import DAMAGE, TAR_MAGIC, TAR_MAGIC_AT, ZIP, OnlyFile, Packing, packing_of
+from comppow.formats.archives import (
+    DAMAGE,
+    TAR_MAGIC,
+    TAR_MAGIC_AT,
+    ZIP,
+    OnlyFile,
+    Packing,
+    packing_of,
+    zipped_files,
+)
 
 GIB = 1024**3
 MAX_BYTES = 16 * GIB
@@ -20,6 +29,8 @@ MAX_EXPANSION = 300
 """Logs and traces shrink up to about 100-fold; a run of one byte shrinks 1,000-fold."""
 FREE_EXPANSION_BYTES = 64 * 1024**2
 """Up to this size a compressed file may expand by any factor."""
+MAX_FILES = 10_000
+"""In a folder or a zip."""
 HEAD_BYTES = 64 * 1024
 
 _CHUNK_BYTES = 1024**2
@@ -115,6 +126,30 @@ def is_workbook(path: Path) -> bool:
         if not workbooks.is_workbook(archive):
             return False
         _check_expansion(path, sum(each.file_size for each in archive.infolist()), path.stat().st_size)
+    return True
+
+
+def unzip_several(path: Path, folder: Path) -> bool:
+    """Unpack a zip of several files, within the limits of one. False for any other file."""
+    if not path.is_file():
+        return False
+    try:
+        if _packing(path) is not ZIP or is_workbook(path):
+            return False
+        with zipfile.ZipFile(path) as archive:
+            entries = zipped_files(archive)
+            if len(entries) < 2:
+                return False
+            if len(entries) > MAX_FILES:
+                raise InputError(
+                    f"{path} holds more than {MAX_FILES:,} files, the limit. Unpack the ones to import."
+                )
+            _check_expansion(path, sum(each.file_size for each in entries), path.stat().st_size)
+            archive.extractall(folder, entries)
+    except (*DAMAGE, EOFError, RuntimeError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read {path} as an archive or workbook ({error}). Copy it again, or unpack it."
+        ) from error
     return True
 
 

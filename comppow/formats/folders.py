@@ -2,20 +2,47 @@
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from comppow.core.errors import InputError
-
-MAX_FILES = 10_000
+from comppow.formats.files import MAX_FILES, unzip_several
 
 
 @dataclass(frozen=True)
 class Found:
+    """A file to import."""
+
     path: Path
     in_folder: bool
     """A folder may hold anything, so such a file is skipped if it is of no known kind."""
+    source: str
+    """Where the user has it, which may be within a zip."""
+
+
+@contextmanager
+def unpacked_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[list[Found]]:
+    """`files_in` the paths, where a zip of several files stands for a folder until the block ends."""
+    with TemporaryDirectory(prefix="comppow-") as scratch:
+        places = {
+            path: Path(scratch, str(at), path.name) for at, path in enumerate(dict.fromkeys(map(Path, paths)))
+        }
+        zips = {path: place for path, place in places.items() if unzip_several(path, place)}
+
+        def as_given(text: str) -> str:
+            for path, place in zips.items():
+                text = text.replace(str(place), str(path))
+            return text
+
+        try:
+            found = files_in(zips.get(path, path) for path in places)
+            yield [replace(each, source=as_given(each.source)) for each in found]
+        except InputError as error:
+            error.args = (as_given(str(error)),)
+            raise
 
 
 def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Found]:
@@ -25,7 +52,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Found]:
         if not os.path.exists(path):
             raise InputError(f"{path} does not exist. Check the path.")
         if not path.is_dir():
-            found[os.path.realpath(path)] = Found(path, in_folder=False)
+            found[os.path.realpath(path)] = Found(path, in_folder=False, source=str(path))
             continue
         for folder, subfolders, names in os.walk(path):
             subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
@@ -34,7 +61,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Found]:
                 subfolders.clear()
                 continue
             for file in (Path(folder, name) for name in sorted(names, key=_by_number) if name[0] != "."):
-                found.setdefault(os.path.realpath(file), Found(file, in_folder=True))
+                found.setdefault(os.path.realpath(file), Found(file, in_folder=True, source=str(file)))
             if len(found) > MAX_FILES:
                 raise InputError(
                     f"{path} holds more than {MAX_FILES:,} files, the limit. Name the ones to import."

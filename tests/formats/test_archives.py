@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from comppow.core.errors import InputError
+from comppow.operations.importing.files import import_files
 from tests.rigs.importing import energies, warned
 
 LOG = b"time_s,power_w\n0,100\n2,300\n"
@@ -83,8 +84,23 @@ def test_a_workbook_has_that_limit_too(files):
     assert "300-fold" in files.refusal(zipped({"xl/workbook.xml": bytes(70 * 2**20)}))
 
 
-def test_a_zip_of_several_files_says_to_unpack_it(files):
-    assert "Unpack it" in files.refusal(zipped({"a.csv": LOG, "b.csv": LOG}))
+def test_a_zip_of_several_files_stands_for_a_folder(files, store):
+    path = files.write(zipped({"run/gpu0.csv": LOG, "run/gpu1.csv": LOG, "README": b"Read me\n"}), "logs.zip")
+    document = import_files(store, [path]).document()
+    assert (document["name"], document["energy_j"]["total"]) == ("logs.zip", 800)
+    assert list(document["sources"]) == [f"{path}/run/gpu0.csv", f"{path}/run/gpu1.csv"]
+    assert "README" in document["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("second", "cause"),
+    [(b"power_w\n100\n200\n", "logs.zip/b.csv: it has no timestamps"), (None, "300-fold")],
+)
+def test_a_fault_in_such_a_zip_is_named_by_the_zip(files, store, second, cause):
+    path = files.write(zipped({"a.csv": LOG, "b.csv": second or bytes(70 * 2**20)}), "logs.zip")
+    with pytest.raises(InputError, match=cause) as caught:
+        import_files(store, [path])
+    assert str(caught.value).startswith(str(path))
 
 
 def test_a_workbook_gives_its_longest_sheet_and_names_it(files):

@@ -36,7 +36,9 @@ SEEDS = [
     "start_time,window_name,elapsed_time,gpu0_energy\n1741944410,a,2.0,600\n1741944411,b,4.0,1200\n",
     "timestamp,run_id,duration,emissions,gpu_energy,energy_consumed,gpu_count,pue\n"
     "2025-03-14T09:26:53,a,60,0.1,0.01,0.02,2,1.0\n2025-03-14T10:26:53,b,60,0.1,0.01,0.02,1,1.0\n",
-    "".join(f"0: 03-14-2025 09:26:0{at // 2} RAM 1/2MB (lfb 1x4MB) VDD_IN 5000mW/5000mW\n" for at in range(6)),
+    "".join(
+        f"0: 03-14-2025 09:26:0{at // 2} RAM 1/2MB (lfb 1x4MB) VDD_IN 5000mW/5000mW\n" for at in range(6)
+    ),
     printed(AMD_METRIC),
     printed(NVIDIA_SCREEN),
     printed(ROCM_TABLE),

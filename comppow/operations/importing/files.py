@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
@@ -16,7 +17,7 @@ from comppow.core.sweep import Sweep
 from comppow.core.text import counted, encodable
 from comppow.core.units import NS_PER_S
 from comppow.formats.detection import read_file
-from comppow.formats.folders import Found, files_in
+from comppow.formats.folders import Found, unpacked_files
 from comppow.formats.gpu_names import place
 from comppow.formats.hints import Hints, parse_map
 from comppow.formats.joining import join_sweeps, join_tracks
@@ -48,7 +49,8 @@ def import_files(
         named=parse_map(columns), interval_s=interval_s, dates=cast(DateOrder | None, dates), gpus=gpus
     )
     given = list(paths)
-    readings, skipped = _read_all(files_in(given), hints, progress)
+    with unpacked_files(given) as found:
+        readings, skipped = _read_all(found, hints, progress)
     sweeps = [each for each in readings if isinstance(each.content, Sweep)]
     recordings = [each for each in readings if isinstance(each.content, Recording)]
     if sweeps and recordings:
@@ -92,7 +94,7 @@ def _read_all(
     for at, file in enumerate(files):
         progress(f"Reading {file.path.name}", at / len(files) if len(files) > 1 else None)
         try:
-            readings.append(read_file(file.path, hints))
+            readings.append(replace(read_file(file.path, hints), path=Path(file.source)))
         except UnknownKindError as error:
             # A profiler's side files come along with its trace in a shell's `*` too.
             if len(files) == 1 or not (file.in_folder or isinstance(error, NoKernelsError)):
