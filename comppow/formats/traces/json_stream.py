@@ -6,6 +6,7 @@ msgspec does the decoding. This module only finds the places at which the text c
 import json
 import re
 from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -246,5 +247,10 @@ def _nesting(text: bytearray, depth: int) -> tuple[NDArray[np.intp], NDArray[np.
 
 
 def _sound_chunks(path: Path) -> Generator[bytes, None, None]:
-    with suppress(CutShortError):
-        yield from utf8_chunks(path, BATCH_BYTES)
+    """The file up to any cut. Unpacking runs without the GIL, so a second core does it one piece ahead."""
+    chunks = utf8_chunks(path, BATCH_BYTES)
+    with suppress(CutShortError), ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(lambda: next(chunks, None))
+        while (chunk := coming.result()) is not None:
+            coming = ahead.submit(lambda: next(chunks, None))
+            yield chunk
