@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from comppow.analysis.kernel_names import function_of
 from comppow.core.errors import InputError
+from comppow.core.toml_file import read_text
 
 GEMM, COMM, OTHER = CLASSES = ("gemm", "comm", "other")
 RULES_VARIABLE = "COMPPOW_KERNEL_CLASSES"
@@ -92,9 +93,11 @@ def _user_rules() -> list[Rule]:
     if not path:
         return []
     try:
-        document = tomllib.loads(Path(path).expanduser().read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}, which ${RULES_VARIABLE} names: {error}.") from error
+        document = tomllib.loads(read_text(Path(path).expanduser()))
+    except (InputError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {path}, which ${RULES_VARIABLE} names: {str(error).rstrip('.')}."
+        ) from error
     rules = []
     for kind, value in document.items():
         patterns = value if isinstance(value, list) else [value]

@@ -106,6 +106,7 @@ def _from_usage(usage: Usage) -> GpuSummary:
         pci=usage.gpu.pci,
         model=usage.gpu.model,
         kernels=usage.kernels,
+        start_up_s=usage.start_up_s,
         clock_mhz=usage.loaded_clock_mhz,
         power_limit_w=usage.limit_w,
         power_limited_s=usage.limited.time_s if usage.limited else None,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from comppow.core import signals
 from comppow.core.finding import Finding
-from comppow.core.origin import Origin
+from comppow.core.origin import Origin, weakest
 from comppow.core.results.recording import GpuSummary, KernelTotal, RecordingSummary, SlowestGpu
 from comppow.core.text import counted, shortened
 from comppow.core.units import format_joules, format_percent, format_seconds, format_watts
@@ -27,6 +27,7 @@ class Room(NamedTuple):
 TERMINAL_ROOM = Room(gpus=64, kernels=5, marks=10, name=60)
 PAGE_ROOM = Room(gpus=128, kernels=10, marks=50, name=120)
 
+_NAMED_HOSTS = 4
 TIME_TITLES = {
     "gemm": "GEMM",
     "comm": "Comm",
@@ -71,33 +72,41 @@ def breakdown(result: RecordingSummary, room: Room) -> Iterator[Block]:
 
 
 def findings(found: Sequence[Finding], limit: int | None = None) -> Section:
-    """Findings in the order given, each with its action. Those of one kind on a job's nodes are said once."""
+    """Findings with their actions. A job's are said once for each kind, and ranked by their sums."""
     by_kind: dict[str, list[Finding]] = {}
     for finding in found:
         by_kind.setdefault(finding.kind, []).append(finding)
+    largest_first = (
+        sorted(by_kind.values(), key=_rank) if any(each.recording for each in found) else by_kind.values()
+    )
     blocks: list[Block] = []
-    for place, (first, *others) in enumerate(list(by_kind.values())[:limit], 1):
-        host = f" on {first.host}" if first.host else ""
-        blocks.append(Text(f"{place}. {first.kind}{host}{_size(first)}"))
-        blocks.append(Text(f"   {first.summary}{_elsewhere(others)}"))
+    for place, alike in enumerate(list(largest_first)[:limit], 1):
+        first = alike[0]
+        example = f"On {first.host}: " if len(alike) > 1 and first.host else ""
+        blocks.append(Text(f"{place}. {first.kind}{_hosts(alike)}{_size(alike)}"))
+        blocks.append(Text(f"   {example}{first.summary}"))
         blocks.append(Text(f"   {first.action}"))
     return Section("Findings", blocks)
 
 
-def _size(finding: Finding) -> str:
-    if finding.energy_j is None:
-        return ""
-    share = "" if finding.share_pct is None else f", {finding.share_pct:.0f}% of the energy"
-    return f": {format_joules(finding.energy_j)}{share} ({finding.origin})"
+def _rank(alike: Sequence[Finding]) -> float:
+    return -sum(each.energy_j or 0 for each in alike)
 
 
-def _elsewhere(others: Sequence[Finding]) -> str:
-    if not others:
+def _hosts(alike: Sequence[Finding]) -> str:
+    hosts = sorted({each.host for each in alike if each.host})
+    if len(hosts) > _NAMED_HOSTS:
+        return f" on {counted(len(hosts), 'host')}"
+    return f" on {', '.join(hosts)}" if hosts else ""
+
+
+def _size(alike: Sequence[Finding]) -> str:
+    energies_j = [each.energy_j for each in alike if each.energy_j is not None]
+    if not energies_j:
         return ""
-    hosts = shortened(", ".join(dict.fromkeys(each.host for each in others if each.host)), TERMINAL_ROOM.name)
-    energy_j = sum(each.energy_j or 0 for each in others)
-    size = f", with {format_joules(energy_j)}" if energy_j else ""
-    return f" It also shows in {counted(len(others), 'other recording')} of the job ({hosts}){size}."
+    shares_pct = [each.share_pct for each in alike if each.share_pct is not None]
+    share = f", {sum(shares_pct):.0f}% of the energy" if shares_pct else ""
+    return f": {format_joules(sum(energies_j))}{share} ({weakest(each.origin for each in alike)})"
 
 
 def _left_out(gpus: Sequence[GpuSummary], room: Room) -> Iterator[Block]:
@@ -198,6 +207,9 @@ def _marks(result: RecordingSummary, room: Room) -> Section:
 
 
 def _notes(result: RecordingSummary, hosts: bool) -> Iterator[str]:
+    start_up_s = max((gpu.start_up_s or 0 for gpu in result.gpus), default=0)
+    if start_up_s:
+        yield f"The trace's first {format_seconds(start_up_s)} look like start-up, so findings leave them out."
     slowest = result.slowest_gpu
     if slowest and round(slowest.behind_pct, 1):
         yield (

@@ -232,9 +232,11 @@ def test_start_up_is_no_stall_but_a_gpu_that_is_held_for_hours_after_its_work_is
     )
 
 
-def test_start_up_in_a_trace_is_no_stall_but_a_wait_that_comes_back_is():
+def test_start_up_in_a_trace_is_no_stall_but_a_wait_that_comes_back_is(store, cli):
     steps = [("gemm", 60 + at, 60.99 + at) for at in range(50)]
-    assert found(track(kernels=kernels(("fill", 0, 0.1), ("fill", 30, 30.1), *steps))) == {}
+    starting = track(kernels=kernels(("fill", 0, 0.1), ("fill", 30, 30.1), *steps))
+    assert found(starting) == {}
+    assert "first 60 s look like start-up" in cli("show", saved(store, starting).id).out
     assert list(found(track(kernels=kernels(("gemm", 30, 31), *steps, ("gemm", 140, 141))))) == ["stall"]
 
 

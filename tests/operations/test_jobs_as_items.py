@@ -31,7 +31,9 @@ def test_a_finding_on_several_nodes_is_said_once_and_is_a_share_of_the_job(cli):
         ("n2", pytest.approx(100 * 700 / 1500)),
         ("n1", pytest.approx(100 * 690 / 1500)),
     ]
-    assert cli("show", "job:4").out.count("power-limit") == 1
+    text = cli("show", "job:4").out
+    assert text.count("power-limit") == 1
+    assert "power-limit on n1, n2: 278 kJ, 93% of the energy" in text
 
 
 def test_a_mark_has_energy_only_where_every_node_made_it(store, cli):

@@ -93,6 +93,7 @@ class Usage:
     # From kernels. The portions leave out start-up, and the time between traced windows.
     kernels: int = 0
     times: TimeSplit | None = None
+    start_up_s: float | None = None
     gaps: Portion | None = None
     copying: Portion | None = None
     exposed: Portion | None = None
@@ -263,6 +264,7 @@ def _with_kernels(usage: Usage, kernels: pd.DataFrame, samples: pd.DataFrame | N
         usage,
         kernels=len(kernels),
         times=TimeSplit(**{each.name: getattr(whole, each.name) for each in fields(TimeSplit)}),
+        start_up_s=whole.span_s - times.span_s,
         gaps=portion(times.stalled_s, gap_w * times.stalled_s),
         copying=portion(times.copy_s, gap_w * times.copy_s),
         exposed=portion(times.exposed_comm_s, exposed_j),

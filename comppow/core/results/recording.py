@@ -43,6 +43,8 @@ class GpuSummary(msgspec.Struct, frozen=True, kw_only=True):
     """The part of `idle` in which memory was copied."""
     unseen_s: float | None = None
     """The part of `idle` in which the trace could not see what ran, such as a graph's kernels."""
+    start_up_s: float | None = None
+    """The first part of `span_s`, which findings leave out."""
     mean_power_w: float | None = None
     clock_mhz: float | None = None
     """The median while the GPU is active."""
