@@ -20,7 +20,6 @@ from comppow.core.recording import Track
 from comppow.core.results.recording import (
     Energies,
     GpuSummary,
-    MarkSummary,
     RecordingSummary,
     SlowestGpu,
     summed_energy_j,
@@ -60,7 +59,6 @@ class Summary:
     def result(self) -> RecordingSummary:
         """The figures of all the tracks that were added."""
         top, unclassified = rank_kernels(self._kernel_totals)
-        marks = summarise_regions(self._regions, self._region_energies_j)
         result = RecordingSummary(
             warnings=(*_holes(self._gpus), *self._warnings),
             gpus=self._gpus,
@@ -71,7 +69,7 @@ class Summary:
             slowest_gpu=self._slowest(),
             top_kernels=top,
             unclassified_kernels=unclassified,
-            marks=msgspec.convert(marks, list[MarkSummary], from_attributes=True),
+            marks=summarise_regions(self._regions, self._region_energies_j),
             findings=findings_of(self._usages, self._power.swing()),
         )
         return msgspec.structs.replace(result, headline=self._headline(result))

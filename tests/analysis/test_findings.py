@@ -1,11 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from comppow.analysis.findings.usage import usage_of
 from comppow.analysis.findings.waste import find_waste
+from comppow.analysis.summary import Summary
 from comppow.core.recording import Recording
-from tests.rigs.recordings import kernels, samples, saved, track
+from comppow.core.signals import is_counter
+from tests.rigs.recordings import at, kernels, samples, saved, track
 
 
 def found(*tracks):
@@ -83,7 +87,7 @@ def test_a_limit_is_not_assumed_from_another_makers_board():
 def test_a_straggler_costs_what_its_peers_burn_while_they_wait():
     fast, slow = (kernels(("gemm", 0, end), ("nccl", end, 100)) for end in (70, 95))
     findings = found(
-        *(track(at, samples=steady(400), kernels=rows) for at, rows in enumerate([fast, slow, fast]))
+        *(track(index, samples=steady(400), kernels=rows) for index, rows in enumerate([fast, slow, fast]))
     )
     assert (findings["straggler"].gpus, findings["straggler"].energy_j) == (
         ("1",),
@@ -162,7 +166,7 @@ def hot_node(**more):
         samples(total_w=[240, 105, 105, 105] * 20, clock_mhz=each * 20, compute_activity_pct=100, **more)
         for each in clocks_mhz
     )
-    return [track(at, samples=log, vendor="nvidia") for at, log in enumerate(logs)]
+    return [track(index, samples=log, vendor="nvidia") for index, log in enumerate(logs)]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +185,7 @@ def test_gpus_that_heat_holds_back_are_never_given_more_watts(sign, origin):
 def test_watts_are_moved_only_to_a_cool_gpu_at_its_limit():
     def action(temperature_c):
         logs = (steady(700, clock_mhz=each, temperature_c=temperature_c) for each in (1500, 1800, 1800))
-        return found(*(track(at, samples=log, power_limit_w=700) for at, log in enumerate(logs)))[
+        return found(*(track(index, samples=log, power_limit_w=700) for index, log in enumerate(logs)))[
             "straggler"
         ].action
 
@@ -233,7 +237,7 @@ def test_start_up_is_no_stall_but_a_gpu_that_is_held_for_hours_after_its_work_is
 
 
 def test_start_up_in_a_trace_is_no_stall_but_a_wait_that_comes_back_is(store, cli):
-    steps = [("gemm", 60 + at, 60.99 + at) for at in range(50)]
+    steps = [("gemm", 60 + index, 60.99 + index) for index in range(50)]
     starting = track(kernels=kernels(("fill", 0, 0.1), ("fill", 30, 30.1), *steps))
     assert found(starting) == {}
     assert "first 60 s look like start-up" in cli("show", saved(store, starting).id).out
@@ -249,9 +253,9 @@ def test_time_outside_a_traced_window_is_not_idle():
 
 def test_a_finding_names_its_gpus():
     logs = [
-        track(at, samples=steady(140 if at != 2 else 600), host=host)
+        track(index, samples=steady(140 if index != 2 else 600), host=host)
         for host in ("n1", "n2")
-        for at in range(4)
+        for index in range(4)
     ]
     assert found(*logs)["idle-gpu"].summary.endswith("GPUs n1:0-1, n1:3, n2:0-1, n2:3.")
 
@@ -266,10 +270,10 @@ def test_a_rail_keeps_its_name_where_there_is_no_total(store, cli):
 def square_waves(delays_s, jitter=0.0):
     """At 700 W for 1.5 s and at 150 W for 0.5 s, read ten times a second, after a quiet start."""
     starts_s = np.cumsum(2 * np.random.default_rng(0).uniform(1 - jitter, 1 + jitter, 30)) + 20
-    for at, delay_s in enumerate(delays_s):
+    for index, delay_s in enumerate(delays_s):
         time_s = np.arange(800) / 10 + 0.01 - delay_s
         into_s = time_s - pd.Series(starts_s).reindex(np.searchsorted(starts_s, time_s) - 1).to_numpy()
-        yield track(at, samples=samples(0.1, total_w=np.where(into_s < 1.5, 700, 150)))
+        yield track(index, samples=samples(0.1, total_w=np.where(into_s < 1.5, 700, 150)))
 
 
 @pytest.mark.parametrize("jitter", [0, 0.1])
@@ -285,3 +289,31 @@ def test_gpus_that_step_together_swing(jitter):
 @pytest.mark.parametrize("delays_s", [np.arange(8) / 4, np.random.default_rng(1).uniform(0, 2, 8), [0]])
 def test_gpus_out_of_step_or_alone_do_not_swing(delays_s):
     assert "power-swing" not in found(*square_waves(delays_s))
+
+
+ODD_SIGNALS = ("total_w", "total_j", "clock_mhz", "compute_activity_pct", "power_limit_w", "temperature_c")
+
+
+@pytest.mark.filterwarnings("error")
+@given(
+    st.lists(st.sampled_from([0, 0.001, 1, 1, 1, 4000]), min_size=1, max_size=40),
+    st.dictionaries(
+        st.sampled_from([*ODD_SIGNALS, "limited_s", "thermal_limited_s", "unmeasured_s"]),
+        st.lists(st.sampled_from([np.nan, 0, 1, 90, 700, 2000]), min_size=1, max_size=5),
+        min_size=1,
+    ),
+    st.booleans(),
+)
+def test_no_log_gives_a_finding_larger_than_itself(steps_s, patterns, traced):
+    log = samples(**{name: np.resize(values, len(steps_s)) for name, values in patterns.items()})
+    log["time_ns"] = at(np.cumsum(steps_s))
+    for name in filter(is_counter, patterns):
+        log[name] = log[name].cumsum()
+    summary = Summary(None)
+    for index in range(2):
+        summary.add(
+            track(index, samples=log, kernels=kernels(("nccl", 1, 2), ("k", 4, 5)) if traced else None)
+        )
+    for finding in summary.result().findings:
+        assert 0 <= (finding.share_pct or 0) <= 100.001
+        assert "nan" not in finding.summary

@@ -1,5 +1,0 @@
-"""See `core.spans`."""
-
-from comppow.core.spans import Spans, in_order, union
-
-__all__ = ["Spans", "in_order", "union"]
