@@ -112,7 +112,7 @@ def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool, goal: G
     ):
         found.append(f"No setting is the highest in both caps, so percentages are against {baseline}.")
     only_capped = (setting.comm_cus, chosen.choice.env) == (base.comm_cus, baseline.env)
-    if only_capped and chosen.slowdown < -0.02 and chosen.slowdown_interval is None:
+    if only_capped and chosen.slowdown < -0.02 and (pool.scatter or chosen.slowdown_interval is None):
         found.append(
             "A cap seldom speeds work up, so part of this saving may be noise. Repeat the measurement."
         )
