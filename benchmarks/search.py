@@ -21,7 +21,8 @@ from tests.rigs.public_sweeps import (
     load,
     reference_folder,
 )
-from tests.rigs.search_scores import BUDGETS, shares
+from tests.rigs.search_scores import BUDGETS, shares, shares_with_history
+from tests.rigs.table_scores import score
 
 POINTS = dict.fromkeys(CLOCK_SETS, (6, 8)) | dict.fromkeys(POWER_CAP_SETS, (5,))
 PRIORS = [
@@ -93,6 +94,30 @@ def report_shares(sets):
             print(f"{f'{count} points, {label}':<46}{text}")
 
 
+def report_history(sets):
+    print("\nReal data: % of the best saving on the clock sets, at 2% / 5%, from 4 and from 6 points")
+    counts = (4, 6)
+    unlike = dict.fromkeys(CLOCK_SETS, "a100-hpc") | {"a100-hpc": "a40-llm-training"}
+    methods = {
+        "no history": lambda name: shares(sets[name], counts, None),
+        "the other half of the set": lambda name: shares_with_history(sets[name], counts),
+        "an unlike set": lambda name: shares_with_history(sets[name], counts, sets[unlike[name]]),
+    }
+    for label, method in methods.items():
+        means = np.mean([method(name) for name in CLOCK_SETS], axis=0)
+        print(f"  {label:<28}" + "".join(f"{f'{low:.1f} / {high:.1f}':>15}" for low, high in means))
+
+
+def report_cold_tables():
+    print("\nFormulas: 200 tables of 15 clocks with a first run that is 12% slow, at a 2% budget")
+    for repeats, noise in product((3, 1), (0.002, 0.005, 0.01)):
+        found = score(200, repeats=repeats, noise=noise, cold=0.12)
+        print(
+            f"  {repeats} of each, {noise:.1%} noise: {found.over_budget:.1%} over budget, "
+            f"a cap advised for {found.advised:.1%}, {found.share_of_best:.0%} of the best saving"
+        )
+
+
 def noisy(table, rng):
     def measure(setting):
         true = table[setting]
@@ -137,12 +162,14 @@ def report_full_table(tables):
 
 
 def main():
+    report_cold_tables()
     folder = reference_folder()
     if folder is None:
         print("Skipped: set COMPPOW_REFERENCE_DATA.")
         return
     sets = {name: load(folder, name) for name in POINTS}
     report_shares(sets)
+    report_history(sets)
     report_full_table(sets["a100-llm-training"])
     report_noise([table for name in CLOCK_SETS for table in sets[name]])
 

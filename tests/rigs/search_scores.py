@@ -7,6 +7,8 @@ from comppow.allocate.search.exploration import Search
 from comppow.core.goal import Goal
 from comppow.core.sweep import Choice
 from comppow.models.pooling import pool
+from comppow.models.surrogate.history import responses
+from comppow.models.surrogate.posterior import Prior
 from tests.rigs.public_sweeps import (
     best_saving,
 )
@@ -29,5 +31,27 @@ def shares(tables, counts, prior):
     """[count, budget], in percent."""
     found = [
         np.sum([list(savings(each, budget, counts, prior)) for each in tables], axis=0) for budget in BUDGETS
+    ]
+    return 100 * np.array(found).T / [sum(best_saving(each, budget) for each in tables) for budget in BUDGETS]
+
+
+def history_of(tables):
+    return responses(pool([(Choice(setting), each) for setting, each in table.items()]) for table in tables)
+
+
+def shares_with_history(tables, counts, others=None):
+    """As `shares`. Each half of the tables is searched with the other half, or with `others`, as its history."""
+    halves = (tables[::2], tables[1::2])
+    priors = [Prior(history=history_of(others or half)) for half in reversed(halves)]
+    found = [
+        np.sum(
+            [
+                list(savings(each, budget, counts, prior))
+                for half, prior in zip(halves, priors, strict=True)
+                for each in half
+            ],
+            axis=0,
+        )
+        for budget in BUDGETS
     ]
     return 100 * np.array(found).T / [sum(best_saving(each, budget) for each in tables) for budget in BUDGETS]

@@ -17,17 +17,20 @@ from comppow.core.setting import KNOBS
 from comppow.core.signals import XCD
 from comppow.core.sweep import Choice
 from comppow.models.pooling import Pool, half_widths
-from comppow.models.surrogate.prior import Array, Start, plausible_chips
+from comppow.models.surrogate.history import Response
+from comppow.models.surrogate.prior import Array, Start, plausible_chips, with_history
 
 _KEPT = 96
 _MOST_POINTS = 32
+_POINTS_WITH_HISTORY = 3
+"""With more, a workload's own points say more than other workloads do, on the public clock sets."""
 _NEVER = 1e12
 _CAP_SLOPE = 0.25
 
 
 @dataclass(frozen=True)
 class Prior:
-    """The constants that are not physics. `benchmarks/search.py` chooses `trust` and `roughness`."""
+    """What is believed beyond physics. `benchmarks/search.py` chooses `trust` and `roughness`."""
 
     most_noise: float = 0.08
     """The largest relative noise of one reading that is thought possible."""
@@ -37,6 +40,8 @@ class Prior:
     """The power to which evidence is raised. No chip is exactly right, so below 1 keeps rivals alive."""
     roughness: float = 0.005
     """How far a setting that has not been measured may stand off any smooth curve."""
+    history: tuple[Response, ...] = ()
+    """How other workloads answered to clock caps on this model of GPU."""
 
 
 class Guess(NamedTuple):
@@ -89,7 +94,8 @@ class Belief:
         )
         self._time = _Freedom(0.06, prior.bend, 0.05)
         self._power = _Freedom(0.25, 3 * prior.bend, 0.03)
-        self._chips = plausible_chips(start, prior.most_noise)
+        history = prior.history if len(pool.measurements) <= _POINTS_WITH_HISTORY else ()
+        self._chips = with_history(plausible_chips(start, prior.most_noise), start, history)
         evidence = self._time_process().log_evidence() + self._power_process().log_evidence()
         rows, self.weights = _resample(evidence * prior.trust)
         self._roughness = prior.roughness

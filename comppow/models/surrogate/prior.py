@@ -4,11 +4,14 @@ Both caps act through one quantity, the depth: the logarithm of the factor by wh
 A power cap lowers the clock until power fits under it, and of two caps the deeper one rules.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+
+from comppow.models.surrogate.history import DEPTHS, Response
 
 Array = NDArray[np.float64]
 
@@ -16,6 +19,10 @@ COUNT = 512
 _PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
 _DEEPEST = 2.5
 _USUAL_XCD_SHARE = 0.75
+_RECALLED = 0.5
+"""The share of hypotheses that follow an earlier workload. The rest take over where those prove wrong."""
+_TIME_STRETCH, _POWER_STRETCH = 0.5, 0.25
+"""How far a new workload's response may be from an earlier one's, as logarithms of a factor."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +61,15 @@ class Chips:
     slope_below_knee: Array
     time_noise: Array
     power_noise: Array
+    recalled_time: Array | None = None
+    """At each of `DEPTHS`, for a hypothesis that follows an earlier workload. NaN for the others."""
+    recalled_power: Array | None = None
 
     def take(self, rows: NDArray[np.intp]) -> "Chips":
-        return Chips(**{name: column[rows] for name, column in vars(self).items()})
+        """Some of the hypotheses."""
+        return replace(
+            self, **{name: column[rows] for name, column in vars(self).items() if column is not None}
+        )
 
     def clock_depth(self, clock_mhz: Array) -> Array:
         return _hinge(np.log(self.free_mhz) - np.log(clock_mhz), self.clock_blur)
@@ -75,11 +88,13 @@ class Chips:
 
     def log_time(self, depth: Array) -> Array:
         rest = np.exp(np.maximum(depth - self.roofline_depth, 0))
-        return np.asarray(np.log(self.sensitivity * np.exp(depth) + (1 - self.sensitivity) * rest))
+        assumed = np.log(self.sensitivity * np.exp(depth) + (1 - self.sensitivity) * rest)
+        return _recalled_or(assumed, self.recalled_time, depth)
 
     def log_power(self, depth: Array) -> Array:
         below = np.maximum(depth - self.knee_depth, 0)
-        return -self.slope_above_knee * (depth - below) - self.slope_below_knee * below
+        assumed = -self.slope_above_knee * (depth - below) - self.slope_below_knee * below
+        return _recalled_or(assumed, self.recalled_power, depth)
 
 
 def plausible_chips(start: Start, most_noise: float) -> Chips:
@@ -112,6 +127,32 @@ def plausible_chips(start: Start, most_noise: float) -> Chips:
         time_noise=most_noise / 80**noise,
         power_noise=most_noise / 2.5 / 10**power_noise,
     )
+
+
+def with_history(chips: Chips, start: Start, history: Sequence[Response]) -> Chips:
+    """Let some hypotheses follow an earlier workload's response, each stretched by its own amount."""
+    if not history:
+        return chips
+    rows = np.arange(COUNT)
+    recalled = rows[:, None] < _RECALLED * COUNT
+    log_time, log_power = np.array(history)[rows % len(history)].transpose(1, 0, 2)
+    time_stretch, power_stretch = 2 * _spread()[5:7] - 1
+    return replace(
+        chips,
+        free_mhz=np.where(recalled, start.achieved_mhz or start.top_mhz, chips.free_mhz),
+        clock_blur=np.where(recalled, 1e-4, chips.clock_blur),
+        recalled_time=np.where(recalled, log_time * np.exp(_TIME_STRETCH * time_stretch), np.nan),
+        recalled_power=np.where(recalled, log_power * np.exp(_POWER_STRETCH * power_stretch), np.nan),
+    )
+
+
+def _recalled_or(assumed: Array, recalled: Array | None, depth: Array) -> Array:
+    if recalled is None:
+        return assumed
+    place = np.minimum(depth / DEPTHS[1], len(DEPTHS) - 1)
+    below = np.minimum(place.astype(np.intp), len(DEPTHS) - 2)
+    low, high = (np.take_along_axis(recalled, each, axis=1) for each in (below, below + 1))
+    return np.where(np.isnan(low), assumed, low + (high - low) * (place - below))
 
 
 @cache

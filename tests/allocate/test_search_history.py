@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from comppow.core.gpu import Gpu
+from comppow.models.surrogate.history import DEPTHS
+from comppow.models.surrogate.posterior import Prior
+from comppow.operations.recommend.history import history_of as stored_history
+from comppow.store.sweeps import put_sweep
+from tests.rigs.public_sweeps import best_saving
+from tests.rigs.search_scores import history_of, savings
+from tests.rigs.sweep_tables import clock_table, row, sweep_of
+
+TABLES = [clock_table(range(600, 2001, 20), scaling=scaling) for scaling in (0.04, 0.06, 0.08)]
+
+
+def share(counts, history):
+    found = [list(savings(table, 0.02, counts, Prior(history=history))) for table in TABLES]
+    return np.sum(found, axis=0) / sum(best_saving(table, 0.02) for table in TABLES)
+
+
+def test_like_workloads_make_the_first_caps_count():
+    alike = history_of([clock_table(scaling=scaling) for scaling in (0.05, 0.07)])
+    assert share([2], alike) > share([2], ()) + 0.1
+    assert share([3], alike) > 0.85
+
+
+def test_unlike_workloads_only_delay_the_search():
+    assert share([7], history_of([clock_table(scaling=1)])) > 0.9
+
+
+def test_history_is_of_the_same_model_and_never_the_simulators(store):
+    def swept(workload, model, origin="measured"):
+        rows = [row(clock, 2000 / clock, 100, workload=workload) for clock in (2000, 1600, 1300, 1000)]
+        put_sweep(store, sweep_of(*rows, gpus=(Gpu(id="0", model=model),), origin=origin))
+
+    swept("gemm", "NVIDIA A100-SXM4-80GB")
+    swept("own", "A100")
+    swept("other model", "A10")
+    swept("no model", None)
+    swept("made up", "A100", "simulated")
+    (response,) = stored_history(store, "A100", "measured", without={"own"})
+    # Time follows the clock, and energy stays, so power falls as time rises.
+    assert response.log_time == pytest.approx(DEPTHS)
+    assert np.interp(np.log(1.5), DEPTHS, response.log_power) == pytest.approx(-np.log(1.5))
