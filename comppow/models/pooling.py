@@ -73,10 +73,12 @@ def pool(readings: Sequence[Reading]) -> Pool:
     """Average each choice's readings, less outliers and drift. They are usable, not empty, and in order."""
     baseline = baseline_of(dict(readings))
     readings = _for_equal_work(_distinct(readings), baseline)
-    # A cold start goes first, or it would pass for drift. Other outliers go last, or drift would pass for them.
-    first = 1 if readings[0][0] == baseline and 0 in outliers(readings, baseline) else 0
+    far = outliers(readings, baseline)
+    # A cold start goes at once, or it would pass for drift. Any other outlier must be one with drift removed too.
+    first = 1 if readings[0][0] == baseline and 0 in far else 0
     steady = _without_drift(readings[first:], baseline)
-    far = outliers(steady, baseline)
+    if far:
+        far = {place for place in outliers(steady, baseline) if place + first in far}
     groups = _by_choice(reading for place, reading in enumerate(steady) if place not in far)
     repeated = [group for group in groups.values() if len(group) > 1]
     time_scatter = _scatter([[each.time_s for each in group] for group in repeated])
