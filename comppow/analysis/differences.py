@@ -5,7 +5,6 @@ measured where a command was repeated, and assumed where it was not.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -69,11 +68,6 @@ def difference(a: Figure, b: Figure) -> Difference:
         interval_pct=None if half is None else (100 * (change - half), 100 * (change + half)),
         verdict=verdict,
     )
-
-
-def margin_of_mean(values: Sequence[float]) -> float | None:
-    """The relative 95% half-width of the mean of independent values."""
-    return half_width_of_mean(values) / fmean(values) if len(values) > 1 and fmean(values) > 0 else None
 
 
 def _half_width_within(a: Figure, b: Figure) -> float | None:

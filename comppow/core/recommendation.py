@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from comppow.core.affinity import Affinity, Criticality
-from comppow.core.finding import Finding as Finding
 from comppow.core.origin import Origin
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice

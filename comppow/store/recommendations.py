@@ -1,32 +1,15 @@
 """Reading the items that hold recommendations, and finding the sweep behind one."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import msgspec
-
 from comppow.core.errors import StoreError
-from comppow.core.origin import weakest
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.advice import Advice
 from comppow.core.results.recommendation import Advising, Recommendations
-from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
 from comppow.store.results import get_result
 from comppow.store.store import Store
 
 KINDS = ("recommendation", "advice")
 """The kinds of item that hold recommendations."""
-
-
-def write_recommendations(
-    store: Store, recommendations: Sequence[Recommendation], meta: Meta, details: Mapping[str, Any]
-) -> Item:
-    origin = weakest([meta.origin, *(each.origin for each in recommendations)])
-    with drafting(store.path) as draft:
-        return draft.finish(
-            msgspec.structs.replace(meta, origin=origin), {**details, "recommendations": recommendations}
-        )
 
 
 def read_advising(item: Item) -> Advising:

@@ -6,8 +6,8 @@ from comppow.models.surrogate.history import DEPTHS
 from comppow.models.surrogate.posterior import Prior
 from comppow.operations.recommend.history import history_of as stored_history
 from comppow.store.sweeps import put_sweep
-from tests.rigs.public_sweeps import best_saving
-from tests.rigs.search_scores import history_of, savings
+from tests.rigs.public_sweeps import best_saving, load
+from tests.rigs.search_scores import history_of, savings, shares_with_history
 from tests.rigs.sweep_tables import clock_table, row, sweep_of
 
 TABLES = [clock_table(range(600, 2001, 20), scaling=scaling) for scaling in (0.04, 0.06, 0.08)]
@@ -18,10 +18,13 @@ def share(counts, history):
     return np.sum(found, axis=0) / sum(best_saving(table, 0.02) for table in TABLES)
 
 
-def test_like_workloads_make_the_first_caps_count():
+def test_like_workloads_make_four_points_enough():
     alike = history_of([clock_table(scaling=scaling) for scaling in (0.05, 0.07)])
-    assert share([2], alike) > share([2], ()) + 0.1
-    assert share([3], alike) > 0.85
+    assert share([4], alike) > max(0.9, share([4], ()) + 0.1)
+
+
+def test_four_points_find_most_of_the_saving_in_public_training_sweeps(reference):
+    assert shares_with_history(load(reference, "a100-llm-training"), [4]).min() >= 88
 
 
 def test_unlike_workloads_only_delay_the_search():

@@ -39,9 +39,6 @@ class Work(msgspec.Struct, frozen=True, kw_only=True):
     counted_from: dict[str, str]
     """Where steps and tokens came from."""
 
-    def get(self, _key: str) -> dict[str, float | None] | None:
-        return self.advised
-
 
 class Advice(Advising, frozen=True, kw_only=True, tag="advice"):
     """One action, and all that it was drawn from."""

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 import msgspec
 
@@ -13,7 +12,7 @@ from comppow.core.errors import InputError
 from comppow.core.finding import Finding
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Recommendation
-from comppow.core.results.advice import Action, NextMeasurement
+from comppow.core.results.advice import Action, NextMeasurement, Work
 from comppow.core.results.recording import RecordingSummary
 from comppow.core.text import counted
 from comppow.core.units import format_joules
@@ -42,7 +41,7 @@ class Evidence:
     """What to measure again, where a test was cut short or left the answer open."""
     failed: bool = False
     """Whether the job ended with an error, so that no line to paste may run it again."""
-    work: Any = None
+    work: Work | None = None
 
     @property
     def job(self) -> str:

@@ -1,8 +1,7 @@
 """From evidence to stored advice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from comppow.allocate.recommend import recommend
 from comppow.analysis.pace import JOULES_PER_STEP, JOULES_PER_TOKEN
@@ -18,7 +17,7 @@ from comppow.core.text import shortened
 from comppow.models.pooling import pool
 from comppow.operations.advise.action import CAP_FINDINGS, Evidence, action_for, next_measurement
 from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
 from comppow.store.results import get_result, publish
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
@@ -84,15 +83,6 @@ def put_advice(
             **(vars(ending) if ending else {}),
         )
         return get_result(publish(draft, advice, devices=devices), Advice)
-
-
-def write_advice(store: Store, evidence: Evidence, meta: Meta, details: Mapping[str, Any]) -> Item:
-    ending = JobEnding(**details)
-    return store.get(
-        put_advice(
-            store, evidence, name=meta.name, origin=meta.origin, warnings=meta.warnings, ending=ending
-        ).id
-    )
 
 
 def findings_in(recording: Item) -> Sequence[Finding]:

@@ -1,8 +1,7 @@
 """Recommending from a stored sweep."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 import msgspec
 
@@ -48,18 +47,6 @@ def recommend_sweep(
         mean_saving_pct=fmean(each.energy_saving_pct for each in found),
     )
     return put_result(store, result, devices=source.meta.devices)
-
-
-def recommend_item(
-    store: Store,
-    reference: str,
-    goal: Goal | None = None,
-    *,
-    name: str | None = None,
-    details: Mapping[str, Any] | None = None,
-) -> Item:
-    about = Recommendations(name=name, **(details or {}))
-    return store.get(recommend_sweep(store, reference, goal, about=about).id)
 
 
 def sweep_behind(store: Store, reference: str) -> Item:
