@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from comppow.allocate.search.exploration import Search
+from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
+from comppow.core.sweep import Choice
 from comppow.models.surrogate.history import DEPTHS
 from comppow.models.surrogate.posterior import Prior
 from comppow.operations.recommend.history import history_of as stored_history
@@ -45,3 +48,19 @@ def test_history_is_of_the_same_model_and_never_the_simulators(store):
     # Time follows the clock, and energy stays, so power falls as time rises.
     assert response.log_time == pytest.approx(DEPTHS)
     assert np.interp(np.log(1.5), DEPTHS, response.log_power) == pytest.approx(-np.log(1.5))
+
+
+def test_a_gemms_curve_does_not_steer_the_search_of_a_collective():
+    def visited(history):
+        choices = [Choice(each) for each in TABLES[0]]
+        search = Search(
+            choices=choices,
+            goal=Goal(),
+            max_points=4,
+            workload="all-gather:1GB",
+            prior=Prior(history=history),
+        )
+        return [choice for choice, _ in search.run(lambda choice: TABLES[0][choice.setting])]
+
+    assert visited(history_of([clock_table(scaling=1)])) == visited(())
+    assert visited(history_of([clock_table(scaling=0.05)])) != visited(())

@@ -12,6 +12,7 @@ from comppow.models.pooling import Pool
 DEPTHS = np.linspace(0, 2.5, 251)
 """Logarithms of the factor by which the clock falls."""
 _LEAST_CAPS = 3
+_QUARTER_LOWER = 0.29
 
 
 class Response(NamedTuple):
@@ -19,6 +20,11 @@ class Response(NamedTuple):
 
     log_time: NDArray[np.float64]
     log_power: NDArray[np.float64]
+
+    @property
+    def clock_bound(self) -> bool:
+        """Whether most of the time follows the clock, judged where that is a quarter lower."""
+        return bool(np.interp(_QUARTER_LOWER, DEPTHS, self.log_time) > _QUARTER_LOWER / 2)
 
 
 def responses(pools: Iterable[Pool]) -> tuple[Response, ...]:

@@ -130,7 +130,11 @@ def plausible_chips(start: Start, most_noise: float) -> Chips:
 
 
 def with_history(chips: Chips, start: Start, history: Sequence[Response]) -> Chips:
-    """Let some hypotheses follow an earlier workload's response, each stretched by its own amount."""
+    """Let some hypotheses follow an earlier workload's response, each stretched by its own amount.
+
+    Where the affinity is known, only workloads of the same kind count.
+    """
+    history = [each for each in history if start.clock_bound in (None, each.clock_bound)]
     if not history:
         return chips
     rows = np.arange(COUNT)
