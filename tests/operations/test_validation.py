@@ -139,9 +139,27 @@ def judged(path, change):
 
 @pytest.mark.parametrize(("vendor", "fault", "check", "words"), FAULTS)
 def test_swapped_frozen_and_misscaled_readings_fail_and_say_why(bundles, vendor, fault, check, words):
-    validation = judged(bundles[vendor], fault)
-    assert validation.verdict == "fail"
+    loads = read_report(bundles[vendor])[1].marks.set_index("name")
+    start_ns, end_ns = loads.loc["pulses", "start_ns"] - 10**8, loads.loc["capped", "start_ns"]
+    # Stitching is the slow part, and no fault here needs it.
+    validation = judged(
+        bundles[vendor], lambda samples: fault(samples[~samples["time_ns"].between(start_ns, end_ns)])
+    )
+    assert (validation.verdict, outcomes(validation).get("stitch")) in (
+        ("fail", "inconclusive"),
+        ("fail", None),
+    )
     assert words in failures(validation)[check]
+
+
+def test_pulses_that_draw_unlike_the_long_run_fail_the_stitch(bundles):
+    start_ns = read_report(bundles["amd"])[1].marks.set_index("name").loc["pulses", "start_ns"]
+
+    def inflated(samples):
+        rises_j = samples["total_j"].diff().fillna(0)
+        return samples.assign(total_j=rises_j.where(samples["time_ns"] < start_ns, 1.1 * rises_j).cumsum())
+
+    assert "Run for long, it draws 750 W" in failures(judged(bundles["amd"], inflated))["stitch"]
 
 
 def test_someone_elses_work_is_no_fault_of_the_card(bundles):
