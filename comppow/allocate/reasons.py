@@ -17,6 +17,7 @@ from comppow.core.verdict import Verdict
 from comppow.models.pooling import Pool
 
 _NOTED_FAULTS = 3
+_MEND_CAPS = "Measure again where that cap holds. `comppow doctor` says what may stop it."
 _MOST_REPEATS = 30
 """Times as many runs as were made. To ask for more is no help."""
 _EVIDENCE = {
@@ -64,7 +65,7 @@ def against_change(judged: Mapping[Choice, Outcome], baseline: Choice, goal: Goa
     ignored = [each for each in others if each.fault and not each.fault.applied]
     sound = [each for each in others if each.fault is None]
     if not sound:
-        settle = "`comppow doctor` says why a cap does not hold here." if ignored else "Measure lower caps."
+        settle = _MEND_CAPS if ignored else "Measure lower caps."
         return _inconclusive(f"no other setting took effect; {_fault((ignored or others)[0])}", settle)
     aside = f"; {_fault(ignored[0])}" if ignored else ""
     hopes = [each for each in sound if each.hoped_gain >= WORTHWHILE_GAIN]
@@ -72,7 +73,9 @@ def against_change(judged: Mapping[Choice, Outcome], baseline: Choice, goal: Goa
         hope = max(hopes, key=lambda each: (each.plausible, each.gain if each.plausible else -each.slowdown))
         return _inconclusive(_doubt(hope, goal) + aside, _repeats_to_settle(hope, goal))
     why = _why_nothing(judged[baseline], sound, len(judged), goal)
-    return NoChange("no-gain", f"Change nothing: {why}{aside}.")
+    if ignored:
+        return _inconclusive(why + aside, _MEND_CAPS)
+    return NoChange("no-gain", f"Change nothing: {why}.")
 
 
 def after_experiment(verdict: Verdict, from_rows: NoChange | None) -> NoChange:

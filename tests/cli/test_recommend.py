@@ -31,6 +31,7 @@ def test_a_clock_that_the_mi210_ignored_is_never_advised(cli, reference):
     for each in cli("recommend", "latest", "--max-slowdown", "5%", "--json").json["recommendations"]:
         assert not each["change"]
         assert "800 MHz was not applied" in each["reason"]
+        assert each["outcome"] == "inconclusive"
 
 
 @pytest.mark.parametrize(
