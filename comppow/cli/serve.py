@@ -22,7 +22,9 @@ def command(
         Option(metavar="NAME", help="Another name that users reach it by, such as a proxy's."),
     ] = None,
     prefix: Annotated[str, Option(metavar="PATH", help="The path that a proxy serves it under.")] = "/",
-    read_only: Annotated[bool, Option("--read-only", help="Refuse imports, and write nothing.")] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="Write nothing: refuse imports, renaming and removal.")
+    ] = False,
     store: StorePath = None,
 ) -> None:
     """Open the dashboard. It never changes hardware.

@@ -1,36 +1,30 @@
 """The Dash app: one frame, into which the URL's page is drawn."""
 
-import threading
-from collections.abc import Callable
-from contextlib import suppress
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl
 
-import flask
-from dash import ALL, ClientsideFunction, Dash, Input, Output, ctx, dcc, html
+from dash import ALL, MATCH, ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html
 from dash.development.base_component import Component
 from dash.exceptions import PreventUpdate
 
-from comppow.core.errors import ComppowError
-from comppow.store.draft import to_json
+from comppow.core.text import counted
+from comppow.operations.record.spools import recover
 from comppow.store.location import new_id
+from comppow.store.spool.folders import live_spools, spool_folders
 from comppow.store.store import Store
-from comppow.web import exports, uploads
-from comppow.web.page import Parts, Request, href
-from comppow.web.pages import timeline
+from comppow.web import blocks
+from comppow.web.controls import item_options
+from comppow.web.page import Page, Parts, Request, href
+from comppow.web.routes import Ask, add_routes
 from comppow.web.routing import PAGES, page_for, safely
 
 ASSETS = Path(__file__).with_name("assets")
-PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
-YEAR_S = 365 * 86_400
-
-_Ask = Callable[[str | None], Request]
-"""Makes a request from a URL's query string."""
 
 
 def dash_app(store: Store, *, read_only: bool, prefix: str) -> Dash:
+    """The app, with its pages and its routes."""
     app = Dash(
         __name__,
         title="comppow",
@@ -52,12 +46,8 @@ def dash_app(store: Store, *, read_only: bool, prefix: str) -> Dash:
         return Request(store, dict(parse_qsl((search or "").removeprefix("?"))), read_only=read_only)
 
     _add_pages(app, ask)
-    app.clientside_callback(
-        ClientsideFunction("comppow", "startTimeline"),
-        Output("timeline", "className"),
-        Input("timeline", "data-view"),
-    )
-    _add_routes(app.server, ask, read_only)
+    _add_controls(app, store)
+    add_routes(app.server, ask)
     return app
 
 
@@ -71,13 +61,14 @@ def _frame(read_only: bool) -> Component:
     return html.Div([dcc.Location(id="url", refresh=False), dcc.Store(id="query"), header, main])
 
 
-def _add_pages(app: Dash, ask: _Ask) -> None:
+def _add_pages(app: Dash, ask: Ask) -> None:
     @app.callback(Output("pages", "children"), Output("page", "children"), Input("url", "search"))
     def open_page(search: str | None) -> tuple[Parts, Parts]:
         request = ask(search)
+        recovered = _recover(request)
         page = page_for(request)
         links: Parts = [
-            dcc.Link(each.title, href=href(view), className="current" * (each is page))
+            dcc.Link(each.title, href=href(view), className="current" if each is page else "")
             for view, each in PAGES.items()
         ]
         fields = [part for part in safely(page.controls, page, request) if isinstance(part, html.Fieldset)]
@@ -85,61 +76,67 @@ def _add_pages(app: Dash, ask: _Ask) -> None:
             html.Div([html.H1(page.title), html.P(page.about)], className="title"),
             html.Div(fields, className="controls"),
             # Each opening has a body of its own, so that a slow redraw cannot land on the next page.
-            html.Div(html.Div(safely(page.body, page, request), id={"body": new_id()}), id="body"),
+            html.Div(html.Div([*recovered, *_body(page, request)], id={"body": new_id()}), id="body"),
         ]
 
     # A control rewrites the URL in place, and only the body is drawn again, so that the control keeps the focus.
-    app.clientside_callback(
-        ClientsideFunction("comppow", "setParameter"),
-        Output("query", "data"),
-        Input({"parameter": ALL}, "value"),
-        Input({"opens": ALL}, "value"),
-        prevent_initial_call=True,
-    )
-
     @app.callback(Output({"body": ALL}, "children"), Input("query", "data"), prevent_initial_call=True)
     def redraw(query: dict[str, str] | None) -> list[Parts]:
         if query is None or not ctx.triggered_id:
             raise PreventUpdate
         request = ask(query["search"])
-        page = page_for(request)
-        return [safely(page.body, page, request)]
+        stamp: dict[str, Any] = {"data-drawn": query["at"]}
+        return [[*_body(page_for(request), request), html.Span(**stamp)]]
 
 
-def _prefetch(request: Request) -> None:
-    with suppress(ComppowError):  # The page meets the same error, and shows it.
-        timeline.prefetch(request)
+def _body(page: Page, request: Request) -> Parts:
+    parts = safely(page.body, page, request)
+    # Always there, so that the parts after it keep their places, and their elements, from redraw to redraw.
+    return [html.Div([*map(blocks.problem, request.corrections.values())]), *parts]
 
 
-def _add_routes(server: flask.Flask, ask: _Ask, read_only: bool) -> None:
-    def current() -> Request:
-        return ask(flask.request.query_string.decode(errors="replace"))
+def _recover(request: Request) -> Parts:
+    """Store the recordings that were killed since the last page, and say so."""
+    if not request.read_only:
+        return [*map(blocks.warning, recover(request.store))]
+    cut = len(spool_folders(request.store.path)) - len(live_spools(request.store.path))
+    if cut <= 0:
+        return []
+    return [
+        blocks.warning(
+            f"{counted(cut, 'recording')} stopped without being stored. `comppow list` recovers what was sampled."
+        )
+    ]
 
-    def refuse(error: ComppowError) -> flask.Response:
-        return flask.Response(str(error), 400, mimetype="text/plain")
 
-    @server.before_request
-    def prefetch() -> None:
-        """A browser takes a second over its scripts before it asks for the page, so the reading starts now."""
-        if flask.request.path == "/" and page_for(request := current()) is timeline.PAGE:
-            threading.Thread(target=_prefetch, args=[request], daemon=True).start()
+def _add_controls(app: Dash, store: Store) -> None:
+    picker = {"opens": MATCH, "kinds": MATCH, "chosen": MATCH}
 
-    def upload() -> flask.Response:
-        if read_only:
-            return flask.Response("This dashboard is read-only.", 403, mimetype="text/plain")
-        try:
-            return flask.jsonify(id=uploads.receive(current().store, flask.request.files.getlist("files")).id)
-        except ComppowError as error:
-            return flask.jsonify(error=str(error))
-
-    server.register_error_handler(ComppowError, refuse)
-    server.add_url_rule(
-        "/plotly-<release>.js", "plotly", lambda release: flask.send_file(PLOTLY, max_age=YEAR_S)
+    @app.callback(
+        Output(picker, "options"),
+        Input(picker, "search_value"),
+        State(picker, "id"),
+        prevent_initial_call=True,
     )
-    server.add_url_rule(
-        "/timeline",
-        "timeline",
-        lambda: flask.Response(to_json(timeline.view(current())), mimetype="application/json"),
+    def search(text: str | None, identity: dict[str, str]) -> list[Any]:
+        if not text:
+            raise PreventUpdate
+        return item_options(store, identity["kinds"].split(), identity["chosen"], text)
+
+    app.clientside_callback(
+        ClientsideFunction("comppow", "setParameter"),
+        Input({"parameter": ALL}, "value"),
+        Input({"opens": ALL, "kinds": ALL, "chosen": ALL}, "value"),
+        prevent_initial_call=True,
     )
-    server.add_url_rule("/export", "export", lambda: exports.download(current()))
-    server.add_url_rule("/upload", "upload", upload, methods=["POST"])
+    app.clientside_callback(
+        ClientsideFunction("comppow", "startTimeline"),
+        Output("timeline", "className"),
+        Input("timeline", "data-view"),
+    )
+    app.clientside_callback(
+        ClientsideFunction("comppow", "openLanes"),
+        Input("heat-map", "clickData"),
+        State("heat-map", "figure"),
+        prevent_initial_call=True,
+    )

@@ -5,18 +5,19 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, assert_never
-from urllib.parse import urlencode
 
 from dash import dcc, html
 from dash.development.base_component import Component
 
-from comppow.core.units import format_joules
+from comppow.core.text import counted, shortened
 from comppow.present import blocks as shapes
+from comppow.store.draft import to_json
 from comppow.store.item import Item
+from comppow.web import tables
+from comppow.web.figures.package import Package
 from comppow.web.figures.style import CONFIG, Figure
 from comppow.web.page import Parts
 
-MAX_ROWS = 200
 MAX_WARNINGS = 8
 
 _ORIGINS = {
@@ -46,16 +47,9 @@ def _rendered(block: shapes.Block) -> Component:
         case shapes.Section(title, blocks):
             return card(title, *render(blocks))
         case shapes.Table(titles, rows):
-            marked = [f">{each.title}" if isinstance(each, shapes.Numeric) else each for each in titles]
-            return table(marked, ([_cell(cell) for cell in row] for row in rows))
+            return tables.table(titles, rows)
         case _:
             assert_never(block)
-
-
-def _cell(cell: shapes.Cell) -> Component | str | int | None:
-    if isinstance(cell, shapes.ItemLink):
-        return link(cell.text, "?" + urlencode({"id": cell.reference}))
-    return cell
 
 
 def badge(text: str) -> Component:
@@ -100,25 +94,15 @@ def stats(values: Mapping[str, str | None]) -> Component:
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> Component:
     """A column whose title starts with `>` is aligned right."""
-    classes = ["number" if title.startswith(">") else None for title in titles]
-    listed = list(rows)
-    head = html.Tr(
-        [
-            html.Th(title.removeprefix(">"), className=kind)
-            for title, kind in zip(titles, classes, strict=True)
-        ]
+    return tables.table(
+        [shapes.Numeric(each[1:]) if each.startswith(">") else each for each in titles], list(rows)
     )
-    body = [
-        html.Tr(
-            [
-                html.Td("-" if cell is None else cell, className=kind)
-                for cell, kind in zip(row, classes, strict=True)
-            ]
-        )
-        for row in listed[:MAX_ROWS]
-    ]
-    more = aside(f"The first {MAX_ROWS} of {len(listed):,} rows.") if len(listed) > MAX_ROWS else None
-    return html.Div([html.Table([html.Thead(head), html.Tbody(body)]), more], className="table", tabIndex=0)
+
+
+def package(gpus: Sequence[Package | None] = ()) -> Component:
+    """The place of a drawing of the GPU, which follows the chart in its card. It is empty without components."""
+    data: dict[str, Any] = {"data-gpus": to_json([gpu for gpu in gpus if gpu]).decode()}
+    return html.Div(className="package", **data)
 
 
 def link(text: str, target: str) -> Component:
@@ -134,33 +118,28 @@ def summary(item: Item) -> Parts:
     meta = item.meta
     models = ", ".join(dict.fromkeys(gpu.model for gpu in meta.devices if gpu.model))
     source = " ".join(meta.command) or ", ".join(PurePath(each).name for each in meta.sources[:3])
-    facts = [f"{item.kind.capitalize()} {item.id}", item.name, models, source[:120], created(item)]
+    facts = [f"{item.kind.capitalize()} {item.id}", item.name, models, shortened(source, 400), created(item)]
     line = [
         badge(meta.origin),
         badge("partial") if meta.partial else None,
         " · ".join(dict.fromkeys(filter(None, facts))),
+        _manage(item),
     ]
-    more = [f"{len(meta.warnings) - MAX_WARNINGS} more warnings: `comppow show {item.id}`"] * (
-        len(meta.warnings) > MAX_WARNINGS
-    )
-    return [html.P(line, className="summary"), *map(warning, [*meta.warnings[:MAX_WARNINGS], *more])]
+    parts: Parts = [html.P(line, className="summary"), *map(warning, meta.warnings[:MAX_WARNINGS])]
+    if rest := meta.warnings[MAX_WARNINGS:]:
+        parts.append(html.Details([html.Summary(counted(len(rest), "more warning")), *map(warning, rest)]))
+    return parts
+
+
+def _manage(item: Item) -> Component:
+    """Buttons that the style sheet shows only where the store can be changed."""
+    data: dict[str, Any] = {"data-id": item.id, "data-name": item.name or ""}
+    buttons = [html.Button("Rename", className="rename"), html.Button("Remove", className="remove")]
+    return html.Span(buttons, className="manage buttons", **data)
 
 
 def created(item: Item) -> str:
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(item.meta.created_ns // 10**9))
-
-
-def findings(found: Sequence[Mapping[str, Any]]) -> Component:
-    rows = (
-        [
-            html.Div([html.Strong(each["summary"]), html.Br(), *_with_code(each["action"])]),
-            format_joules(each["energy_j"]),
-            None if each["share_pct"] is None else f"{each['share_pct']:.0f}%",
-            badge(each["origin"]),
-        ]
-        for each in found
-    )
-    return card("Findings", table(["What was seen, and what to do", ">Energy", ">Share", "Origin"], rows))
 
 
 def percent(value: float | None, interval: Sequence[float] | None = None) -> str | None:

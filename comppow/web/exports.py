@@ -44,11 +44,9 @@ def export_card(request: Request, item: Item, target: str, **query: object) -> C
         html.A("Download", href=f"export?{urlencode(asked)}", className="button"),
     ]
     text = html.Pre(export.text(), tabIndex=0)
+    shown = [None if request.static else html.Div(buttons, className="buttons"), text]
     return blocks.card(
-        title,
-        *map(blocks.aside, export.warnings),
-        None if request.static else html.Div(buttons, className="buttons"),
-        text,
+        title, html.Div([*map(blocks.aside, export.warnings)]), html.Div(shown, className="export")
     )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 from dash.development.base_component import Component
@@ -27,25 +27,41 @@ class Request:
     static: bool = False
     """In a report, where nothing can call back."""
     read_only: bool = True
+    corrections: dict[str, str] = field(default_factory=dict, compare=False)
+    """What the page shows in place of a parameter that it cannot use, by parameter. The frame says so."""
 
     def item(self, *kinds: str, key: str = "id") -> Item:
-        if not self.query.get(key) and not self.store.items(*kinds):
-            raise NothingStored(f"There is no {kinds[0]} in this store yet.")
-        return self.store.get(self.query.get(key) or "latest", *kinds)
+        """The item that a parameter names, else the newest of these kinds."""
+        if self.query.get(key):
+            return self.store.get(self.query[key], *kinds)
+        if stored := self.store.items(*kinds):
+            return stored[0]
+        raise NothingStored(f"There is no {kinds[0]} in this store yet.")
 
     def number(self, key: str, default: float, low: float = -1e12, high: float = 1e12) -> float:
+        """A parameter as a number from `low` to `high`."""
         try:
             value = float(self.query.get(key, default))
         except ValueError:
-            return default
-        return min(max(value, low), high) if math.isfinite(value) else default
+            value = math.nan
+        used = default if math.isnan(value) else min(max(value, low), high)
+        if used != value:
+            self._correct(key, f"a number from {low:,.10g} to {high:,.10g}", f"{used:,.10g}")
+        return used
 
     def index(self, key: str, count: int) -> int:
+        """A parameter as a place in a list of `count`."""
         return int(self.number(key, 0, 0, max(0, count - 1)))
 
     def choice(self, key: str, options: Sequence[str]) -> str:
-        """The first option is the default."""
-        return self.query[key] if self.query.get(key) in options else options[0]
+        """A parameter as one of `options`, of which the first is the default."""
+        if self.query.get(key, options[0]) not in options:
+            self._correct(key, "one of this page's choices", options[0])
+            return options[0]
+        return self.query.get(key, options[0])
+
+    def _correct(self, key: str, wanted: str, used: str) -> None:
+        self.corrections[key] = f"{key} = {self.query.get(key)} is not {wanted}, so this page shows {used}."
 
 
 @dataclass(frozen=True, kw_only=True)

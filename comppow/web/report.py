@@ -9,9 +9,11 @@ from dash import dcc, html
 
 from comppow.operations.browse.jostling import profiled_in
 from comppow.store.store import Store
-from comppow.web.app import ASSETS, PLOTLY
+from comppow.web.app import ASSETS
 from comppow.web.page import Page, Parts, Request
+from comppow.web.routes import PLOTLY
 from comppow.web.routing import PAGES, page_for
+from comppow.web.tables import LongTable
 
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _DRAW = """
@@ -42,7 +44,8 @@ def html_file(title: str, pages: Sequence[tuple[Page, Parts]]) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f"<title>comppow: {escape(title)}</title>"
         f"<style>{(ASSETS / 'style.css').read_text('utf-8')}</style></head>"
-        f"<body><main>{_markup(sections)}</main><script>{plotly}</script><script>{_DRAW}</script></body></html>\n"
+        f"<body><main>{_markup(sections)}</main><script>{plotly}</script><script>{_DRAW}</script>"
+        f"<script>{(ASSETS / 'package.js').read_text('utf-8')}</script></body></html>\n"
     )
 
 
@@ -53,6 +56,8 @@ def _markup(node: Any) -> str:
         return "".join(map(_markup, node))
     if isinstance(node, str | int | float):
         return escape(str(node))
+    if isinstance(node, LongTable):
+        return _markup(node.plain())
     properties = node.to_plotly_json()["props"]
     if isinstance(node, dcc.Graph):
         figure = json.dumps(properties["figure"] | {"config": properties["config"]})
@@ -60,6 +65,10 @@ def _markup(node: Any) -> str:
     if isinstance(node, dcc.Link):
         return _markup(properties["children"])
     tag = type(node).__name__.lower()
-    attributes = {"class": properties.get("className"), "title": properties.get("title")}
+    attributes = {
+        "class": properties.get("className"),
+        "title": properties.get("title"),
+        "data-gpus": properties.get("data-gpus"),
+    }
     opening = tag + "".join(f' {name}="{escape(value)}"' for name, value in attributes.items() if value)
     return f"<{opening}>" if tag == "br" else f"<{opening}>{_markup(properties.get('children'))}</{tag}>"

@@ -1,8 +1,8 @@
-// What happens in the browser: the URL, the theme, the timeline, copying, and dropped files.
+// The URL and the controls that live in it, copying and downloading what is shown, and the theme.
 (() => {
+  const comppow = (window.comppow ??= {});
   const root = document.documentElement;
-  const FOLLOW_MS = 1500;
-  const MAX_UPLOAD_BYTES = 256 * 2 ** 20;
+  const TYPING_PAUSE_MS = 350;
   if (localStorage.getItem("comppow-theme")) root.dataset.theme = localStorage.getItem("comppow-theme");
 
   function withParameters(changes, start = location.search) {
@@ -14,11 +14,6 @@
     return `?${query}`;
   }
 
-  function open(search) {
-    history.pushState({}, "", search);
-    window.dispatchEvent(new CustomEvent("_dashprivate_pushstate"));
-  }
-
   // The view and the items on show, which a URL may have left to their defaults.
   function shown() {
     const current = document.querySelector("nav a.current");
@@ -27,136 +22,127 @@
     return pinned;
   }
 
-  function rewrite(changes) {
+  comppow.open = (parameters) => {
+    history.pushState({}, "", withParameters(parameters, ""));
+    window.dispatchEvent(new CustomEvent("_dashprivate_pushstate"));
+  };
+  comppow.openWith = (changes) => comppow.open(Object.fromEntries(new URLSearchParams(withParameters({ ...shown(), ...changes }))));
+  comppow.rewrite = (changes) => {
     history.replaceState({}, "", withParameters({ ...shown(), ...changes }));
     return location.search;
-  }
+  };
 
-  const redraw = (changes) => ({ search: rewrite(changes), at: Date.now() });
-  const base = () => JSON.parse(document.getElementById("_dash-config").textContent).requests_pathname_prefix;
+  let typing; // The timer of a redraw that waits for the next key.
+  let awaited; // The stamp of the last redraw that was asked for.
 
-  // The timeline asks for its own figures: dcc.Graph would draw twice for each zoom.
-  const timeline = () => document.querySelector("#timeline > div");
-  let latestRequest = 0;
-  let follower;
+  comppow.redraw = (changes) => {
+    clearTimeout(typing);
+    typing = undefined;
+    awaited = String(performance.now());
+    dash_clientside.set_props("query", { data: { search: comppow.rewrite(changes), at: awaited } });
+  };
 
-  async function drawTimeline(chart, { figure, config, running }) {
-    const first = !chart.data;
-    chart.style.height = `${figure.layout.height}px`;
-    clearTimeout(follower);
-    if (running) follower = setTimeout(() => chart.isConnected && showSpan({}), FOLLOW_MS);
-    chart.running = running;
-    await Plotly.react(chart, { ...figure, config });
-    if (!first) return;
-    chart.on("plotly_relayout", (change) => {
-      if (change["xaxis.autorange"] || change["xaxis.range"]) showSpan({ from: null, to: null });
-      else if ("xaxis.range[0]" in change || "xaxis.range[1]" in change) move("still");
+  comppow.reopen = () => {
+    awaited = undefined;
+    dash_clientside.set_props("url", { search: location.search });
+  };
+
+  // Dash does not see the controls rewrite the URL, so a link back to the address that it last opened looks to it
+  // like no change.
+  let opened = location.search;
+  for (const name of ["_dashprivate_pushstate", "popstate"]) {
+    window.addEventListener(name, () => {
+      clearTimeout(typing);
+      typing = awaited = undefined;
+      if (location.search === opened) comppow.reopen();
+      opened = location.search;
     });
   }
 
-  async function showSpan(span) {
-    const [chart, request] = [timeline(), ++latestRequest];
-    const response = await fetch(`${base()}timeline${rewrite(span)}`);
-    const answer = response.ok ? await response.json() : { error: await response.text() };
-    if (request !== latestRequest || !chart.isConnected) return;
-    if (answer.error) tell(answer.error, "problem");
-    else if (chart.running && !answer.running) dash_clientside.set_props("query", { data: redraw({}) });
-    else drawTimeline(chart, answer);
+  // Resolves once the body shows what the controls say.
+  async function settled() {
+    if (typing) comppow.redraw({});
+    const drawn = () => !awaited || document.querySelector(`[data-drawn="${awaited}"]`);
+    while (!comppow.isLost() && !drawn()) await comppow.sleep(20);
+    if (comppow.isLost()) throw new Error("The server is not answering, so what is shown may be out of date.");
   }
 
-  function move(how) {
-    const [from, to] = timeline().layout.xaxis.range;
-    const steps = { still: [0, 0], in: [0.375, -0.375], out: [-1.5, 1.5], earlier: [-0.5, -0.5], later: [0.5, 0.5] }[how];
-    showSpan(steps ? { from: from + steps[0] * (to - from), to: to + steps[1] * (to - from) } : { from: null, to: null });
+  async function current(selector) {
+    await settled();
+    const found = document.querySelector(`#body ${selector}`);
+    if (!found) throw new Error("There is nothing to take with these settings.");
+    return found;
   }
 
-  window.dash_clientside = {
-    ...window.dash_clientside,
-    comppow: {
-      setParameter() {
-        const { triggered, triggered_id: id } = dash_clientside.callback_context;
-        const value = triggered.length === 1 ? triggered[0].value : null;
-        if (!id || value === null || value === undefined) return dash_clientside.no_update;
-        if (id.parameter) return redraw({ [id.parameter]: value });
-        if (shown()[id.opens] !== value) open(withParameters({ ...shown(), [id.opens]: value }, ""));
-        return dash_clientside.no_update;
-      },
-      startTimeline(answer) {
-        latestRequest++;
-        // Dash may call this before it has put the page's elements in the document.
-        setTimeout(() => timeline() && drawTimeline(timeline(), JSON.parse(answer)));
-        return dash_clientside.no_update;
-      },
-    },
-  };
-
-  function tell(text, className = "") {
-    dash_clientside.set_props("notice", { children: text, className });
-  }
-
-  async function upload(files) {
-    if (!files.length) return;
-    if (files.reduce((sum, file) => sum + file.size, 0) > MAX_UPLOAD_BYTES) {
-      return tell("The limit is 256 MiB here. `comppow import` takes larger files.", "problem");
-    }
-    const body = new FormData();
-    for (const file of files) body.append("files", file);
-    tell(`Importing ${files.map((file) => file.name).join(", ")}…`, "warning");
-    try {
-      const response = await fetch(`${base()}upload`, { method: "POST", body });
-      const answer = response.ok ? await response.json() : { error: await response.text() };
-      if (answer.error) return tell(answer.error, "problem");
-      tell("");
-      open(withParameters({ id: answer.id }, ""));
-    } catch (error) {
-      tell(`The upload failed: ${error.message}`, "problem");
-    }
-  }
-
-  async function copy(button) {
-    const text = button.closest(".card").querySelector("pre");
+  async function copy() {
+    const text = current(".export pre");
     // The clipboard's interface is absent on plain HTTP, except on loopback.
-    if (navigator.clipboard) await navigator.clipboard.writeText(text.textContent);
-    else getSelection().selectAllChildren(text), document.execCommand("copy");
+    if (navigator.clipboard) {
+      // Safari lets only the click itself write, so the text goes in as a promise.
+      const blob = text.then((each) => new Blob([each.textContent], { type: "text/plain" }));
+      await Promise.all([blob, navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })])]);
+    } else {
+      getSelection().selectAllChildren(await text);
+      document.execCommand("copy");
+    }
+    const button = document.querySelector("button.copy");
     button.classList.add("done");
     setTimeout(() => button.classList.remove("done"), 1500);
   }
 
-  document.addEventListener("click", ({ target }) => {
+  async function download() {
+    const { href } = await current(".export a.button");
+    Object.assign(document.createElement("a"), { href, download: "" }).click();
+  }
+
+  const orTell = (work) => work.catch((error) => comppow.tell(error.message, "problem"));
+
+  document.addEventListener("click", (event) => {
+    const { target } = event;
     if (target.id === "theme") {
       const dark = getComputedStyle(root).colorScheme === "dark" || (!root.dataset.theme && matchMedia("(prefers-color-scheme: dark)").matches);
       localStorage.setItem("comppow-theme", (root.dataset.theme = dark ? "light" : "dark"));
-    } else if (target.id === "import") {
-      const input = Object.assign(document.createElement("input"), { type: "file", multiple: true });
-      input.onchange = () => upload([...input.files]);
-      input.click();
-    } else if (target.matches("button.move")) move(target.value);
-    else if (target.matches("button.copy")) copy(target);
-    else if (target.matches("nav a")) tell("");
+    } else if (target.matches("button.copy")) orTell(copy());
+    else if (target.matches(".export a.button")) event.preventDefault(), orTell(download());
+    else if (target.matches("nav a") && !comppow.isLost()) comppow.tell("");
   });
 
-  for (const name of ["dragover", "dragleave", "drop"]) {
-    document.addEventListener(name, (event) => {
-      if (!document.getElementById("import") || !event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      root.classList.toggle("dropping", name === "dragover");
-      if (name === "drop") upload([...event.dataTransfer.files]);
-    });
-  }
+  // A slider and its box hold one number. The box takes any, and the page says if it cannot be used.
+  document.addEventListener("input", ({ target }) => {
+    const key = target.closest("fieldset[data-number]")?.dataset.number;
+    if (!key) return;
+    const twin = target.type === "range" ? "typed" : "slid";
+    if (target.value !== "") dash_clientside.set_props({ [twin]: key }, { value: Number(target.value) });
+    comppow.rewrite({ [key]: target.value === "" ? null : target.value });
+    clearTimeout(typing);
+    typing = setTimeout(() => comppow.redraw({}), TYPING_PAUSE_MS);
+  });
 
-  // The grid moves focus from cell to cell, never into a link. A slider's box takes a number only on losing focus.
+  // The grid moves focus from cell to cell, never into a link.
   document.addEventListener("keydown", ({ key, target }) => {
     if (key !== "Enter") return;
     if (target.matches(".ag-cell")) target.closest(".ag-row").querySelector("a")?.click();
-    if (target.matches(".dash-range-slider-input")) target.blur(), target.focus();
+    else if (typing) comppow.redraw({});
   });
 
+  window.dash_clientside ??= {};
+  (dash_clientside.comppow ??= {}).setParameter = () => {
+    const { triggered, triggered_id: id } = dash_clientside.callback_context;
+    const value = triggered.length === 1 ? triggered[0].value : null;
+    if (!id || value === null || value === undefined) return;
+    if (id.parameter) comppow.redraw({ [id.parameter]: value });
+    else if (shown()[id.opens] !== value) comppow.open({ ...shown(), [id.opens]: value });
+  };
+
+  function link(text, href) {
+    const open = () => comppow.open(Object.fromEntries(new URLSearchParams(href)));
+    const onClick = (event) => event.ctrlKey || event.metaKey || (event.preventDefault(), open());
+    return React.createElement("a", { href, onClick }, text);
+  }
+
   window.dashAgGridComponentFunctions = {
-    ItemLink({ value }) {
-      const href = withParameters({ id: value }, "");
-      const onClick = (event) => event.ctrlKey || event.metaKey || (event.preventDefault(), open(href));
-      return React.createElement("a", { href, onClick }, value);
-    },
+    ItemLink: ({ value }) => link(value, withParameters({ id: value }, "")),
+    Cell: ({ value, data, colDef }) => (data[`${colDef.field}-href`] ? link(value, data[`${colDef.field}-href`]) : value),
     Badge: ({ value }) => React.createElement("span", { className: `badge ${value}` }, value),
   };
 })();
