@@ -12,7 +12,7 @@ from comppow.allocate.affinity import operators_of
 from comppow.allocate.clock_table import ClockTable, clock_table
 from comppow.allocate.offload import Link, by_flops, options, remote_times
 from comppow.core.errors import InputError
-from comppow.core.origin import weakest
+from comppow.core.origin import modelled, weakest
 from comppow.core.results.offload import OffloadChoice, OffloadPlan
 from comppow.core.units import format_joules, format_seconds
 from comppow.core.workload import Gemm
@@ -56,7 +56,7 @@ def plan_offload(
     time_s, energy_j = table.time_s[rows], table.energy_j[rows]
     swept = options(time_s, energy_j, link)
     flops, counted = _flops(blocks, time_s[:, 0])
-    modelled = options(
+    by_model = options(
         *by_flops(flops, _relative_clocks(table), time_s[:, 0].sum(), energy_j[:, 0].sum()), link
     )
 
@@ -78,14 +78,16 @@ def plan_offload(
 
     choice = describe(*swept.require(deadline_s, max_energy_j))
     flops_choice = None
-    if guess := modelled.best(deadline_s, max_energy_j):
+    if guess := by_model.best(deadline_s, max_energy_j):
         flops_choice = msgspec.structs.replace(
-            describe(*guess), expected_time_s=float(modelled.time_s[guess])
+            describe(*guess), expected_time_s=float(by_model.time_s[guess])
         )
+    origins = [source.meta.origin for source in sources]
+    all_measured = choice.basis == "tested" and choice.device_blocks == len(blocks)
     plan = OffloadPlan(
         name=name,
         headline=_headline(choice, len(blocks)),
-        origin=weakest(source.meta.origin for source in sources),
+        origin=weakest(origins) if all_measured else modelled(origins),
         sources=(*(source.id for source in sources), *([str(network)] if network else [])),
         deadline_s=deadline_s,
         max_energy_j=max_energy_j,

@@ -90,3 +90,11 @@ def test_any_text_is_a_positive_rate_or_an_input_error(text):
     except InputError:
         return
     assert rate > 0
+
+
+def test_a_choice_that_rests_on_the_links_model_is_an_estimate(offload):
+    rates = {"80Mb/s": "estimated", "100kbps": "measured"}
+    found = {
+        rate: offload("--deadline", "1s", "--link-rate", rate, "--json").json["origin"] for rate in rates
+    }
+    assert found == rates

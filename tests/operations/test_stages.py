@@ -157,3 +157,8 @@ def test_a_real_child_gets_each_regions_clock_and_the_gpu_is_restored(
     lane = store.get("latest").table("marks").query("lane == 'stage'")
     assert lane["clock_mhz"].fillna(0).tolist() == [0, 1000] * 3
     assert node.caps(0) == (2100, 750, "auto")
+
+
+def test_a_plan_is_an_estimate_though_its_sweeps_were_measured(cli, sweep):
+    assert sweep.meta.origin == "measured"
+    assert cli("stages", sweep.id, "--switch-time", "1ms", "--json").json["origin"] == "estimated"

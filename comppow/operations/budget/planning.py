@@ -11,7 +11,7 @@ import msgspec
 from comppow.allocate.budget.curves import curve_of
 from comppow.allocate.budget.sharing import Sharing
 from comppow.core.errors import InputError
-from comppow.core.origin import weakest
+from comppow.core.origin import modelled
 from comppow.core.rack import Curve, Rack
 from comppow.core.results.budget import BudgetPlan, FurtherCut, NodeBudget, Objective
 from comppow.core.sweep import Point
@@ -59,7 +59,7 @@ def plan_budget(
     plan = msgspec.structs.replace(
         _plan(Sharing(rack), rack, budget_w, objective),
         name=name,
-        origin=weakest(["estimated", *(item.meta.origin for item in sources.values())]),
+        origin=modelled(item.meta.origin for item in sources.values()),
         sources=(str(path), *sources),
         warnings=tuple(dict.fromkeys(warnings)),
         load=load.figures,

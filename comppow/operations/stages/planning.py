@@ -14,7 +14,7 @@ from comppow.allocate.stages.throttling import Throttling, assumed_throttling
 from comppow.collect.stage_clocks import measure_switch_s
 from comppow.core.errors import InputError
 from comppow.core.goal import DEFAULT_MAX_SLOWDOWN
-from comppow.core.origin import weakest
+from comppow.core.origin import modelled
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.stages import Stage, StagePlan, StaticCap, Switch, Thermal
 from comppow.core.text import counted
@@ -85,7 +85,7 @@ def plan_stage_clocks(
     plan = StagePlan(
         name=name,
         headline=f"{clocks}, {-saving_pct:+z.1f}% energy, {slowdown_pct:+z.1f}% time (predicted)",
-        origin=weakest(source.meta.origin for source in sources),
+        origin=modelled(source.meta.origin for source in sources),
         sources=tuple(source.id for source in sources),
         warnings=tuple(warnings),
         max_slowdown_pct=100 * max_slowdown,
