@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from comppow.allocate.pick import best_within, within
 from comppow.core.errors import InputError
 from comppow.core.units import format_joules, format_seconds
 from comppow.models.job import Floats
@@ -32,22 +32,23 @@ class Options:
     time_s: Floats
     energy_j: Floats
 
-    def within(self, deadline_s: float | None, max_energy_j: float | None) -> NDArray[np.bool_]:
-        """Which options meet both bounds."""
-        fits = np.isfinite(self.time_s)
-        for values, bound in ((self.time_s, deadline_s), (self.energy_j, max_energy_j)):
-            fits &= values <= (math.inf if bound is None else bound * (1 + 1e-12))
-        return fits
+    def meets(self, cut: int, column: int, deadline_s: float | None, max_energy_j: float | None) -> bool:
+        """Whether one option keeps to both bounds."""
+        time_s, energy_j = float(self.time_s[cut, column]), float(self.energy_j[cut, column])
+        return within(time_s, deadline_s) and within(energy_j, max_energy_j)
 
     def best(self, deadline_s: float | None, max_energy_j: float | None) -> tuple[int, int] | None:
         """The row and column of least energy within a deadline, or the fastest within an energy limit alone."""
-        fits = self.within(deadline_s, max_energy_j)
-        if not fits.any():
+        possible = np.isfinite(self.time_s)
+        time_s, energy_j = self.time_s[possible], self.energy_j[possible]
+        if deadline_s is None and max_energy_j is not None:
+            place = best_within((-time_s).tolist(), energy_j.tolist(), max_energy_j, least_gain=-math.inf)
+        else:
+            place = best_within((-energy_j).tolist(), time_s.tolist(), deadline_s, least_gain=-math.inf)
+        if place is None:
             return None
-        fastest = deadline_s is None and max_energy_j is not None
-        keys = (self.energy_j[fits], self.time_s[fits])
-        cut, clock = np.argwhere(fits)[np.lexsort(keys if fastest else keys[::-1])[0]]
-        return int(cut), int(clock)
+        cut, column = (int(each) for each in np.argwhere(possible)[place])
+        return (cut, column) if self.meets(cut, column, deadline_s, max_energy_j) else None
 
     def require(self, deadline_s: float | None, max_energy_j: float | None) -> tuple[int, int]:
         """As `best`, with an error that names the nearest bound that can be met."""

@@ -56,6 +56,9 @@ def job_environment(advice: Recommendation, vendor: str | None) -> dict[str, str
 
 
 def effect(advice: Recommendation) -> str:
+    """What a recommendation is expected to do, in a few words."""
+    if advice.outcome == "inconclusive":
+        return "inconclusive, so keep the default for now"
     if not advice.change:
         return "change nothing"
     saving, slowdown = advice.energy_saving_pct, advice.slowdown_pct

@@ -20,8 +20,8 @@ def write(handover: Handover) -> str:
     parts = [f"# GPU setting for {markdown_text(handover.name or advice.workload)}\n"]
     if handover.simulated:
         parts.append(f"> **{SIMULATED}**\n")
-    request = f"**{advice.setting}**, for {effect(advice)}" if changes else "**change nothing**"
-    parts += [f"Request: {request}.\n", f"Reason: {markdown_text(advice.reason)}\n"]
+    request = f"**{advice.setting}**, for {effect(advice)}" if changes else f"**{effect(advice)}**"
+    parts += [f"Request: {request}.\n", f"Reason: {markdown_text(advice.explanation)}\n"]
     parts += ["## Evidence\n", _table(["Fact", "Value"], _evidence(handover))]
     if changes:
         parts.append("The figures are for this workload alone, against the GPU's default setting.\n")

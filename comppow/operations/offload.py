@@ -72,7 +72,7 @@ def plan_offload(
             upload_s=upload_s,
             server_s=server_s,
             energy_j=float(swept.energy_j[cut, column]),
-            meets_goal=bool(swept.within(deadline_s, max_energy_j)[cut, column]),
+            meets_goal=swept.meets(cut, column, deadline_s, max_energy_j),
             basis="tested" if table.tested[rows[:cut], column].all() else "predicted",
         )
 

@@ -6,9 +6,9 @@ import pytest
 from comppow import ComppowError
 from comppow.allocate.phases import kernel_affinity
 from comppow.core.profile import KernelProfile
+from comppow.core.results.sweep import SweepSummary
 from comppow.export import hints
-from comppow.store.item import Meta
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 from tests.rigs.sweep_tables import row, sweep_of
 
 MATRIX, STREAM = {"xcd": 500, "iod": 150, "hbm": 50}, {"xcd": 150, "iod": 300, "hbm": 250}
@@ -59,7 +59,7 @@ def test_a_profiled_pair_exports_affinity_and_criticality(cli):
 
 
 def test_a_sweep_gives_hints_only_where_it_has_evidence(store):
-    sweep = write_sweep(store, sweep_of(row(None, 1, 700, component_energy_j=STREAM)), Meta(kind="sweep"))
+    sweep = put_sweep(store, sweep_of(row(None, 1, 700, component_energy_j=STREAM)), SweepSummary())
     assert hints.hints_of(sweep).operations[0].affinity.component == "iod"
     with pytest.raises(ComppowError, match="no hint"):
-        hints.hints_of(write_sweep(store, sweep_of(row(None, 1, 700)), Meta(kind="sweep")))
+        hints.hints_of(put_sweep(store, sweep_of(row(None, 1, 700)), SweepSummary()))

@@ -11,11 +11,12 @@ from comppow import Measurement, Setting
 from comppow.allocate.budget.knapsack import choose
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
+from comppow.core.results.sweep import SweepSummary
 from comppow.core.sweep import Point, Sweep
 from comppow.formats.host_lists import expand_names
 from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 from tests import needs
 
 TIMES_S = {
@@ -43,7 +44,7 @@ def budget(cli, store, tmp_path):
         for workload, times in TIMES_S.items()
         for cap, time_s in times.items()
     ]
-    write_sweep(store, Sweep(points=tuple(points)), Meta(kind="sweep", name="caps"))
+    put_sweep(store, Sweep(points=tuple(points)), SweepSummary(name="caps"))
 
     def run(text, watts, *options):
         (tmp_path / "rack.toml").write_text(text)
@@ -109,7 +110,7 @@ def test_a_baseline_counts_at_the_limit_that_it_was_measured_under(
         for cap, time_s in ((100, 2.0), (None, 1.0))
     ]
     sweep = Sweep(points=tuple(points), gpus=(Gpu(id="0", power_limit_w=160),))
-    write_sweep(store, sweep, Meta(kind="sweep", name="limited"))
+    put_sweep(store, sweep, SweepSummary(name="limited"))
     plan = budget(
         NODE.replace("200", str(max_cap_w)) + job("a", "n[1-2]", sweep="limited"), 900, "--json"
     ).json

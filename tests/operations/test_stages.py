@@ -7,12 +7,13 @@ from comppow.collect.stage_clocks import measure_switch_s
 from comppow.core.gpu import Gpu
 from comppow.core.measurement import Measurement
 from comppow.core.recording import Recording, Track
+from comppow.core.results.sweep import SweepSummary
 from comppow.core.setting import Setting
 from comppow.core.sweep import Point, Sweep
 from comppow.operations.record.storing import save_recording
 from comppow.operations.stages.planning import plan_stage_clocks
 from comppow.store.item import Meta
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 from tests.rigs import fake_amdsmi
 from tests.rigs import simulated_loop as sim
 from tests.rigs.simulation import node_of, random_chip, simulated_device
@@ -91,7 +92,7 @@ def sweep(store):
         for workload, rows in costs.items()
         for clock, (time_s, energy_j) in zip((2000, 1000), rows, strict=True)
     ]
-    return write_sweep(store, Sweep(points=tuple(points)), Meta(kind="sweep"))
+    return put_sweep(store, Sweep(points=tuple(points)), SweepSummary())
 
 
 def traced(store, *, marked=False):

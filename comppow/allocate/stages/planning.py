@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from comppow.allocate.pick import best_within
 from comppow.allocate.stages.exact import solve
 from comppow.allocate.stages.genetic import evolve
 from comppow.allocate.stages.merging import Places, like_runs, long_enough
@@ -71,7 +72,8 @@ def plan_stages(
         time_s, energy_j = problem.cost(plan)
         return Effect(float(100 * (1 - energy_j / base_j)), float(100 * (time_s / base_s - 1)))
 
-    static = problem.best_of(statics, limit_s)
+    savings_pct, slowdowns_pct = zip(*map(effect, statics), strict=True)
+    static = statics[best_within(savings_pct, slowdowns_pct, 100 * max_slowdown, least_gain=0) or 0]
     plan, gap = solve(problem.at_temperature_of(static), limit_s)
     if warming:
         plan = evolve(problem, limit_s, np.vstack([plan, statics]))

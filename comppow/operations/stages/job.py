@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from comppow.collect.stage_clocks import POLL_S, StageClocks
 from comppow.core.errors import InputError
+from comppow.core.gpu_model import other_models
 from comppow.core.results.stages import StagePlan
 from comppow.core.results.steering import StageClockRun
 from comppow.devices.factory import Node, open_node
@@ -53,9 +54,7 @@ def _doubts(plan: Item, node: Node) -> tuple[str, ...]:
         raise InputError(
             f"The clocks of {plan.id} come from the simulator. Sweep the operators on this GPU, and plan again."
         )
-    swept, present = ({gpu.model for gpu in gpus if gpu.model} for gpus in (plan.meta.devices, node.gpus))
-    if swept and present and not swept & present:
-        return (
-            f"The clocks were chosen for {', '.join(sorted(swept))}, and this is {', '.join(sorted(present))}.",
-        )
+    swept = {gpu.model for gpu in plan.meta.devices if gpu.model}
+    if others := other_models((gpu.model for gpu in node.gpus), swept):
+        return (f"The clocks were chosen for {', '.join(sorted(swept))}, and this is {', '.join(others)}.",)
     return ()
