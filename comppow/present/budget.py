@@ -1,11 +1,11 @@
 """A rack's caps, and what they cost."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from comppow.core.results.budget import BudgetPlan, JobShare, RackLoad
+from comppow.core.results.budget import BudgetPlan, JobShare, LoadSwing, RackLoad
 from comppow.core.text import counted
-from comppow.core.units import format_percent, format_watts
+from comppow.core.units import format_percent, format_seconds, format_watts
 from comppow.present.blocks import Block, Cell, Command, Figures, Lead, Note, Numeric, Section, Table
 
 
@@ -48,6 +48,8 @@ def tables(plan: BudgetPlan) -> Iterator[Block]:
     """The recorded load, and each job's caps."""
     if plan.load:
         yield Section("Recorded without caps", list(_load(plan.load)))
+    if plan.load and plan.load.swings:
+        yield _swings(plan.load.swings)
     if plan.jobs:
         numbers = map(Numeric, ("GPUs", "Power cap", "Slowdown", "With equal caps"))
         yield Section("Jobs", [Table(["Job", *numbers, "Basis"], [_row(job) for job in plan.jobs])])
@@ -65,6 +67,24 @@ def _load(load: RackLoad) -> Iterator[Block]:
     )
     if round(load.unrecorded_w):
         yield Note(f"That counts GPUs without a recording at their limit: {format_watts(load.unrecorded_w)}.")
+
+
+def _swings(swings: Sequence[LoadSwing]) -> Section:
+    titles = ("Range", "Period", "Steepest ramp", "In 0.1-20 Hz", "The caps take off", "Seen every")
+    rows: list[list[Cell]] = [
+        [
+            swing.job or "All jobs",
+            format_watts(swing.range_w),
+            format_seconds(swing.period_s),
+            f"{format_watts(swing.ramp_w_per_s)}/s",
+            format_percent(swing.band_share_pct),
+            format_watts(swing.range_cut_w),
+            format_seconds(swing.step_s),
+        ]
+        for swing in swings
+    ]
+    note = "Faster swings than the readings cannot show, so the true ramp is at least this steep."
+    return Section("Power swings", [Table(["Job", *map(Numeric, titles)], rows), Note(note)])
 
 
 def _row(job: JobShare) -> list[Cell]:

@@ -202,3 +202,21 @@ def test_the_knapsack_equals_brute_force(seed, tightness):
     choice = choose(costs, values, capacity)
     assert costs[rows, choice].sum() <= capacity
     assert values[rows, choice].sum() == pytest.approx(max(values[rows, each].sum() for each in feasible))
+
+
+def test_a_jobs_swing_and_what_its_cap_takes_off_are_given(cli, tmp_path):
+    """8 GPUs in step, for 1.5 s at 700 W and 0.5 s at 150 W. A budget of 4,000 W caps each at 500 W."""
+    rows = (
+        f"{tick / 10},{gpu},{700 if tick % 20 < 15 else 150}\n" for tick in range(600) for gpu in range(8)
+    )
+    (tmp_path / "power.csv").write_text("time_s,gpu,power_w\n" + "".join(rows))
+    cli("import", tmp_path / "power.csv", "--name", "steps")
+    (tmp_path / "rack.toml").write_text(
+        '[[nodes]]\nname = "n"\ngpus = 8\nmin_cap_w = 300\nmax_cap_w = 750\nhost_w = 0\n'
+        '[[jobs]]\nname = "train"\nnodes = "n"\nrecording = "steps"\n'
+    )
+    (swing,) = cli("budget", tmp_path / "rack.toml", "--watts", 4000, "--json").json["load"]["swings"]
+    assert (swing["job"], swing["period_s"]) == ("train", pytest.approx(2))
+    assert (swing["range_w"], swing["range_cut_w"]) == pytest.approx((8 * 550, 8 * 200), rel=0.01)
+    assert swing["band_share_pct"] > 95
+    assert "4,400 W" in cli("show").out

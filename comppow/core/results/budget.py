@@ -39,6 +39,21 @@ class FurtherCut(msgspec.Struct, frozen=True, kw_only=True):
     throughput_pct: float | None
 
 
+class LoadSwing(msgspec.Struct, frozen=True, kw_only=True):
+    """How the summed power of a job, or of all jobs, rises and falls, as far as the sampling shows."""
+
+    job: str | None
+    range_w: float
+    period_s: float | None
+    ramp_w_per_s: float
+    band_share_pct: float | None
+    """Of the power's variance, from 0.1 to 20 Hz."""
+    step_s: float
+    """The time between the readings that these figures rest on."""
+    range_cut_w: float | None = None
+    """What the job's highest cap would take off the range, if it only clipped each GPU's power."""
+
+
 class RackLoad(msgspec.Struct, frozen=True, kw_only=True):
     """What the rack drew without caps."""
 
@@ -50,6 +65,7 @@ class RackLoad(msgspec.Struct, frozen=True, kw_only=True):
     """The limits of GPUs without a recording, which the figures include."""
     headroom_w: float = 0.0
     more_nodes: int | None = None
+    swings: tuple[LoadSwing, ...] = ()
 
 
 class BudgetPlan(StoredResult, frozen=True, kw_only=True, tag="budget"):

@@ -10,9 +10,10 @@ import msgspec
 
 from comppow.analysis.energy import Series
 from comppow.analysis.rack_load import job_power, peak_and_p99_w
+from comppow.analysis.swings import range_cut_w, swing_of
 from comppow.core.errors import InputError
 from comppow.core.rack import Job, Rack
-from comppow.core.results.budget import RackLoad
+from comppow.core.results.budget import BudgetPlan, LoadSwing, RackLoad
 from comppow.core.units import NS_PER_S, format_seconds
 from comppow.formats.inputs.rack_file import RackFile, listed
 from comppow.store.item import Item
@@ -34,14 +35,15 @@ class Load(NamedTuple):
     warnings: list[str]
 
 
-def rack_load(store: Store, file: RackFile, budget_w: float) -> Load:
+def rack_load(store: Store, file: RackFile, plan: BudgetPlan) -> Load:
     """The rack's peak and headroom. GPUs without a recording count at their limit."""
     rack = file.rack
     unrecorded_w = sum(node.gpus * node.max_cap_w for node in rack.nodes)
     named = cache(lambda reference: store.get(reference, "recording"))
     places_in = cache(_places)
     gpus_by_part: dict[_Part, float] = defaultdict(float)
-    for job, entry in zip(rack.jobs, file.entries, strict=True):
+    swings, swing_of_job = [], cache(_swing)
+    for job, entry, share in zip(rack.jobs, file.entries, plan.jobs, strict=True):
         items = {item.id: item for item in map(named, listed(entry.recording or []))}
         if items:
             parts = _parts(rack, job, {item: places_in(item) for item in items.values()})
@@ -49,17 +51,28 @@ def rack_load(store: Store, file: RackFile, budget_w: float) -> Load:
             for part in parts:
                 gpus_by_part[part] += len(job.slots) * len(part[1]) / recorded
             unrecorded_w -= sum(rack.nodes[place].max_cap_w for place, _ in job.slots)
+            if swing := swing_of_job(tuple(parts), len(job.slots), share.caps_w[1]):
+                swings.append(msgspec.structs.replace(swing, job=job.name))
     if not gpus_by_part:
         return Load(None, [], [])
     peak_w, p99_w, together = peak_and_p99_w([_power(*each) for each in gpus_by_part.items()])
     sources = list(dict.fromkeys(item for item, _ in gpus_by_part))
+    all_recorded = all(math.isclose(gpus, len(tracks)) for (_, tracks), gpus in gpus_by_part.items())
+    if together and all_recorded and len(swings) > 1:
+        swings += filter(None, [_swing(tuple(gpus_by_part), sum(gpus_by_part.values()), None)])
     fixed_w = rack.non_gpu_w + unrecorded_w
     figures = RackLoad(
-        peak_w=peak_w + fixed_w, p99_w=p99_w + fixed_w, coincident=together, unrecorded_w=unrecorded_w
+        peak_w=peak_w + fixed_w,
+        p99_w=p99_w + fixed_w,
+        coincident=together,
+        unrecorded_w=unrecorded_w,
+        swings=tuple(swings),
     )
     apart = "The jobs were not recorded at the same time, so the peak is the sum of their peaks."
     return Load(
-        at_budget(figures, rack, budget_w), sources, [*([] if together else [apart]), *_coarseness(sources)]
+        at_budget(figures, rack, plan.budget_w),
+        sources,
+        [*([] if together else [apart]), *_coarseness(sources)],
     )
 
 
@@ -69,6 +82,28 @@ def at_budget(load: RackLoad, rack: Rack, budget_w: float) -> RackLoad:
     node_w = (load.peak_w - rack.other_w) / len(rack.nodes)
     more_nodes = max(0, math.floor(headroom_w / node_w)) if node_w > 0 else None
     return msgspec.structs.replace(load, headroom_w=headroom_w, more_nodes=more_nodes)
+
+
+def _swing(parts: Sequence[_Part], gpus: float, cap_w: float | None) -> LoadSwing | None:
+    def summed(cap_w: float) -> Series | None:
+        return job_power(
+            (read_recording(item).tracks[index] for item, own in parts for index in own), gpus, cap_w
+        )
+
+    power = summed(math.inf)
+    swing = swing_of(power) if power else None
+    if swing is None:
+        return None
+    capped = summed(cap_w) if cap_w else None
+    return LoadSwing(
+        job=None,
+        range_w=swing.range_w,
+        period_s=swing.period_s,
+        ramp_w_per_s=swing.ramp_w_per_s,
+        band_share_pct=swing.band_share_pct,
+        step_s=swing.step_s,
+        range_cut_w=range_cut_w(swing, capped) if capped else None,
+    )
 
 
 def _coarseness(sources: Sequence[Item]) -> list[str]:

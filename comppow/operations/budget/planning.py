@@ -53,11 +53,12 @@ def plan_budget(
     sources: dict[str, Item] = {}
     warnings: list[str] = []
     rack = _with_curves(store, file, sources, warnings)
-    load = rack_load(store, file, budget_w)
+    plan = _plan(Sharing(rack), rack, budget_w, objective)
+    load = rack_load(store, file, plan)
     sources |= {item.id: item for item in load.sources}
     warnings += load.warnings
     plan = msgspec.structs.replace(
-        _plan(Sharing(rack), rack, budget_w, objective),
+        plan,
         name=name,
         origin=modelled(item.meta.origin for item in sources.values()),
         sources=(str(path), *sources),
@@ -78,7 +79,11 @@ def replan_budget(
     objective = objective or stored.objective
     if (budget_w, objective) == (stored.budget_w, stored.objective):
         return stored
-    load = stored.load and at_budget(stored.load, stored.rack, budget_w)
+    load = None
+    if stored.load:
+        # What other caps would take off a swing needs the recordings again.
+        swings = tuple(msgspec.structs.replace(swing, range_cut_w=None) for swing in stored.load.swings)
+        load = msgspec.structs.replace(at_budget(stored.load, stored.rack, budget_w), swings=swings)
     plan = _plan(sharing, stored.rack, budget_w, objective)
     return msgspec.structs.replace(plan, origin=stored.origin, sources=stored.sources, load=load)
 
