@@ -20,7 +20,7 @@ from comppow.store.item import Meta
 from comppow.store.location import new_id
 from comppow.store.recordings import LazyTracks
 from comppow.web.page import Request
-from comppow.web.pages.timeline import figure_for
+from comppow.web.pages.timeline import chart_for
 from tests.rigs.dashboard import chromium, serving
 from tests.rigs.figures import lowest_panel
 
@@ -90,7 +90,7 @@ def timeline(browser, store):
         print(
             f"First chart: {first_s:.2f} s with a new server and browser, then {again_s:.2f} s (target 2 s)"
         )
-        figure = figure_for(Request(store, {"gpus": "7"}))
+        figure = chart_for(Request(store, {"gpus": "7"})).figure
         highest = np.nanmax(lowest_panel(figure, "Highest and lowest")[1])
         gaps = np.isnan(lowest_panel(figure, "XCD")[0]).sum() - 1
         print(

@@ -14,6 +14,7 @@ from comppow.store.item import META_FILE, Item, Meta
 from comppow.store.store import Store
 
 R = TypeVar("R", bound=StoredResult)
+S = TypeVar("S", bound=msgspec.Struct)
 
 # By name, so that a command imports only the kinds that it meets.
 _TYPES = {
@@ -26,6 +27,7 @@ _TYPES = {
     "stages": "StagePlan",
     "offload": "OffloadPlan",
     "tiles": "TileShortlist",
+    "study": "Study",
 }
 
 
@@ -67,6 +69,11 @@ def get_result(item: Item, shape: type[R]) -> R:
         return msgspec.convert(item.document(), shape)
     except msgspec.ValidationError as error:
         raise damage(item.path, f"{META_FILE}: {error}") from error
+
+
+def get_fields(item: Item, shape: type[S]) -> S:
+    """Some of a result's own fields, as a Struct that names only those. This is for reading many items quickly."""
+    return item.details_as(shape)
 
 
 def any_result(item: Item) -> StoredResult | None:

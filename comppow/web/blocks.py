@@ -56,8 +56,9 @@ def badge(text: str) -> Component:
     return html.Span(text, className=f"badge {text if text in _ORIGINS else ''}", title=_ORIGINS.get(text))
 
 
-def chart(figure: Figure) -> Component:
-    return dcc.Graph(figure=figure, config=CONFIG, style={"height": figure["layout"]["height"]})
+def chart(figure: Figure, **options: Any) -> Component:
+    """A Plotly figure."""
+    return dcc.Graph(figure=figure, config=CONFIG, style={"height": figure["layout"]["height"]}, **options)
 
 
 def card(title: str, *children: Component | None, note: str | None = None) -> Component:
@@ -89,13 +90,6 @@ def stats(values: Mapping[str, str | None]) -> Component:
     known = {label: value for label, value in values.items() if value not in (None, "-")}
     return html.Dl(
         [html.Div([html.Dt(label), html.Dd(value)]) for label, value in known.items()], className="stats"
-    )
-
-
-def table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> Component:
-    """A column whose title starts with `>` is aligned right."""
-    return tables.table(
-        [shapes.Numeric(each[1:]) if each.startswith(">") else each for each in titles], list(rows)
     )
 
 
@@ -140,12 +134,6 @@ def _manage(item: Item) -> Component:
 
 def created(item: Item) -> str:
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(item.meta.created_ns // 10**9))
-
-
-def percent(value: float | None, interval: Sequence[float] | None = None) -> str | None:
-    if value is None:
-        return None
-    return f"{value:.1f}%" + (f" ({interval[0]:.1f} to {interval[1]:.1f})" if interval else "")
 
 
 def _with_code(text: str) -> list[Any]:

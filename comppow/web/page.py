@@ -10,6 +10,7 @@ from dash.development.base_component import Component
 from comppow.core.errors import StoreError
 from comppow.store.item import Item
 from comppow.store.store import Store
+from comppow.web.figures.style import Figure
 
 Parts = list[Component]
 
@@ -75,6 +76,8 @@ class Page:
     """Commands that would give an empty page something to show."""
     controls: Callable[[Request], Parts] = lambda _: []
     body: Callable[[Request], Parts]
+    figure: Callable[[Request], Figure | None] = lambda _: None
+    """Its main chart."""
 
 
 def href(view: str, /, **query: object) -> str:

@@ -9,9 +9,11 @@ from comppow.allocate.affinity import operators_of
 from comppow.analysis.energy import power_w
 from comppow.analysis.jostling import at_limit, jostling, overlap_shift
 from comppow.core.errors import StoreError
+from comppow.core.gpu import Gpu
 from comppow.core.jostling import Jostling, OverlapShift
 from comppow.core.profile import KernelProfile
 from comppow.core.results.profile import ProfileSummary
+from comppow.core.results.recording import RecordingSummary
 from comppow.core.signals import DIES, IOD, TOTAL, XCD
 from comppow.core.workload import Gemm, Operator
 from comppow.store.item import Item
@@ -31,6 +33,13 @@ class Profiled:
     item: Item
     index: int
     kernel: KernelProfile
+
+    @property
+    def gpu(self) -> Gpu:
+        """The GPU that it ran on."""
+        place = (self.kernel.host, self.kernel.gpu)
+        found = (gpu for gpu in self.item.meta.devices if (gpu.host, gpu.id) == place)
+        return next(found, None) or Gpu(id=self.kernel.gpu)
 
     def steady_bins(self) -> pd.DataFrame:
         """Its rows of the profile's bins, at steady state."""
@@ -125,15 +134,17 @@ def _readings_behind(store: Store, item: Item) -> Readings | None:
             item = store.get(next(iter(item.meta.sources), ""), "recording")
         except StoreError:
             return None
-    for index, (entry, gpu) in enumerate(zip(track_entries(item), item.details["gpus"], strict=True)):
-        if not {TOTAL, *DIES} <= set(gpu["origin"]) or entry.start_ns is None or entry.end_ns is None:
+    for index, (entry, gpu) in enumerate(
+        zip(track_entries(item), get_result(item, RecordingSummary).gpus, strict=True)
+    ):
+        if not {TOTAL, *DIES} <= set(gpu.origin) or entry.start_ns is None or entry.end_ns is None:
             continue
         start_ns = (entry.start_ns + entry.end_ns - WINDOW_NS) // 2
         samples = read_samples(item, index, start_ns, start_ns + WINDOW_NS)
         series = {part: power_w(samples, part) for part in (TOTAL, XCD, IOD)}
         if not all(len(times) for times, _ in series.values()):
             continue
-        time_ns, limit_w = series[XCD][0], gpu.get("power_limit_w")
+        time_ns, limit_w = series[XCD][0], gpu.power_limit_w
         # Evenly spaced picks could fall in step with the kernel, and show one phase of it.
         at = np.random.default_rng(0).permutation(time_ns - time_ns[0])[:MAX_READINGS]
         table = pd.DataFrame(

@@ -14,15 +14,23 @@ from comppow.analysis.envelope import Line, drawable
 from comppow.core import signals
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
+from comppow.core.results.recording import TrackEntry
 from comppow.core.spans import union
+from comppow.core.units import NS_PER_S
+from comppow.operations.browse.clocks import DIE_CLOCKS
 from comppow.operations.browse.series import track_series
 from comppow.store.item import Item
-from comppow.store.recordings import read_part, read_recording, track_entries
+from comppow.store.recordings import read_part, read_recording, read_samples, track_entries
 from comppow.store.spool.folders import Spool
 from comppow.store.spool.reader import read_spool
 
 GAUGES = (signals.CLOCK, signals.POWER_LIMIT)
 LIVE_ROWS = 20_000
+_MOST_RAW_ROWS = 60_000
+"""Reading these for eight clocks takes about 20 ms, which a zoom can spare."""
+_MOST_MAPPED_GPUS = 512
+"""A row is then about a pixel high."""
+_MAP_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,13 @@ class Span(NamedTuple):
 def stored_window(item: Item, tracks: Sequence[int], span: Span, *, points: int, most_kernels: int) -> Window:
     """Some tracks of a recording or a job, with about `points` to a line."""
     entries = track_entries(item)
-    zero_ns = min((entry.start_ns for entry in entries if entry.start_ns is not None), default=0)
-    start_ns, end_ns = _bounds(span, zero_ns, max((entry.end_ns or zero_ns for entry in entries), default=0))
+    zero_ns, last_ns = _extent(entries)
+    start_ns, end_ns = _bounds(span, zero_ns, last_ns)
 
     def lanes_of(index: int) -> Lanes:
         series = track_series(item, index, start_ns, end_ns, points=points, gauges=GAUGES)
+        if len(tracks) <= 2:
+            series |= _die_clocks(item, index, start_ns, end_ns, points)
         if not entries[index].kernels:
             return Lanes(entries[index].gpu, series)
         kernels, busy = _kernels(item, index).within(start_ns, end_ns, points, most_kernels // len(tracks))
@@ -70,6 +80,48 @@ def stored_window(item: Item, tracks: Sequence[int], span: Span, *, points: int,
     with ThreadPoolExecutor(2) as pool:  # One track's rows are decompressed while another's are thinned.
         lanes = list(pool.map(lanes_of, tracks))
     return Window(zero_ns, start_ns, end_ns, lanes, _within(_marks(item), start_ns, end_ns))
+
+
+def _die_clocks(item: Item, index: int, start_ns: int, end_ns: int, points: int) -> dict[str, Line]:
+    """Each XCD's clock, which only the samples hold, over a span that is short enough to read them."""
+    entry = track_entries(item)[index]
+    whole_ns = (entry.end_ns or 0) - (entry.start_ns or 0)
+    if not entry.samples or entry.samples * min(1, (end_ns - start_ns) / max(whole_ns, 1)) > _MOST_RAW_ROWS:
+        return {}
+    samples = read_samples(item, index, start_ns, end_ns, columns=[signals.TIME, *DIE_CLOCKS])
+    thinned = samples.iloc[:: len(samples) // points + 1]
+    time_ns = thinned[signals.TIME].to_numpy()
+    return {
+        name: Line(time_ns, *[thinned[name].to_numpy(float)] * 3) for name in DIE_CLOCKS if name in thinned
+    }
+
+
+class PowerMap(NamedTuple):
+    """Each of some tracks' power, at even times over a whole recording. NaN where there is none."""
+
+    tracks: range
+    time_s: NDArray[np.float64]
+    power_w: NDArray[np.float64]
+
+
+@lru_cache(maxsize=4)
+def power_map(item: Item) -> PowerMap:
+    """Every GPU of a recording or a job, or an even sample of very many."""
+    entries = track_entries(item)
+    zero_ns, last_ns = _extent(entries)
+    tracks = range(0, len(entries), -(-len(entries) // _MOST_MAPPED_GPUS))
+    time_s = (np.arange(_MAP_COLUMNS) + 0.5) / _MAP_COLUMNS * (last_ns - zero_ns) / NS_PER_S
+    power_w = np.full((len(tracks), _MAP_COLUMNS), np.nan)
+    for row, index in enumerate(tracks):
+        total = track_series(item, index, points=_MAP_COLUMNS, gauges=()).get(signals.power(signals.TOTAL))
+        if total is not None and len(total.mean):
+            power_w[row] = np.interp(time_s, (total.time_ns - zero_ns) / NS_PER_S, total.mean, np.nan, np.nan)
+    return PowerMap(tracks, time_s, power_w)
+
+
+def _extent(entries: Sequence[TrackEntry]) -> tuple[int, int]:
+    zero_ns = min((entry.start_ns for entry in entries if entry.start_ns is not None), default=0)
+    return zero_ns, max((entry.end_ns or zero_ns for entry in entries), default=0)
 
 
 def with_iterations(window: Window, item: Item, track: int) -> Window:

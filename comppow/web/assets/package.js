@@ -121,7 +121,7 @@
 
   // Each GPU says which x axis it is drawn on, and at what height. The nearest to the pointer is shown.
   document.addEventListener("pointermove", ({ target, clientX, clientY }) => {
-    const box = target.closest?.(".card")?.querySelector(".package");
+    const box = target.closest?.(".card")?.querySelector(":scope > .package");
     const chart = box?.gpus?.length && !box.playing && chartOf(box);
     if (!chart?._fullLayout) return;
     const { left, top } = chart.getBoundingClientRect();

@@ -21,12 +21,15 @@ def energy_figure(gpus: Gpus) -> Figure:
     """Each GPU's energy by component. A GPU without components shows its total, beside those that have them."""
     stacks = [_stack(gpu.energy_j or {}) for gpu in gpus]
     parts = dict.fromkeys(part for stack in stacks for part in stack)
-    values = {part: [stack.get(part) for stack in stacks] for part in parts}
+    unit, joules = style.energy_unit(
+        max((each or 0 for stack in stacks for each in stack.values()), default=0)
+    )
+    values = {part: [(each := stack.get(part)) and each / joules for stack in stacks] for part in parts}
     names = {part: style.name_of(part) for part in parts}
     colours = {part: style.colour_of(part) for part in parts}
     # A device's own rails may overlap, so they stand side by side.
     mode = "stack" if parts.keys() <= style.NAMES.keys() else "group"
-    return _bars(gpus, values, names, colours, "Energy (J)", mode)
+    return _bars(gpus, values, names, colours, f"Energy ({unit})", mode)
 
 
 def _stack(energy_j: Energies) -> Energies:

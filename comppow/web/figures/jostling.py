@@ -1,31 +1,59 @@
 """How components compete for one power budget."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pandas as pd
 
+from comppow.core.gpu import Gpu
 from comppow.core.profile import KernelProfile
 from comppow.core.signals import DIES
+from comppow.operations.browse.clocks import KernelClocks
 from comppow.web.figures import style
-from comppow.web.figures.profile import overlap_shading, stacked
+from comppow.web.figures.package import Package
+from comppow.web.figures.profile import clock_axis, clock_trace, kernel_package, overlap_shading, stacked
 from comppow.web.figures.style import COLOURS, NAMES, Figure, Trace, axis, literal, numbers
 
 
-def side_by_side(panels: Sequence[tuple[str, KernelProfile, pd.DataFrame]]) -> Figure:
-    """Titled kernels, each with its steady-state bins, on one scale of time and one of power."""
-    longest_s = max(kernel.duration_s for _, kernel, _ in panels)
+class Panel(NamedTuple):
+    """One kernel under a title, with its steady-state bins."""
+
+    title: str
+    gpu: Gpu
+    kernel: KernelProfile
+    bins: pd.DataFrame
+    clocks: KernelClocks | None
+
+
+def panel_packages(panels: Sequence[Panel]) -> list[Package]:
+    """The drawings that follow `side_by_side`. That of the last panel shows first."""
+    longest_s = max(panel.kernel.duration_s for panel in panels)
+    found = []
+    for place, (title, gpu, kernel, bins, clocks) in enumerate(panels, 1):
+        if drawn := kernel_package(gpu, kernel, bins, clocks, title, longest_s):
+            found.append(
+                msgspec.structs.replace(drawn, axis=f"xaxis{place if place > 1 else ''}", opens=True)
+            )
+    return found
+
+
+def side_by_side(panels: Sequence[Panel]) -> Figure:
+    """Kernels on one scale of time and one of power."""
+    longest_s = max(panel.kernel.duration_s for panel in panels)
     unit, per_s = style.time_unit(longest_s)
     traces: list[Trace] = []
     layout: dict[str, Any] = {"shapes": [], "annotations": []}
-    for place, (title, kernel, bins) in enumerate(panels):
+    for place, (title, _, kernel, bins, clocks) in enumerate(panels):
         suffix, first = str(place + 1) if place else "", place == 0
         left, right = place / len(panels) + 0.012, (place + 1) / len(panels) - 0.012
         own: dict[str, Any] = {"xaxis": f"x{suffix}", "showlegend": first}
         traces += stacked(bins, per_s, **own)
         if kernel.power_limit_w:
             traces.append(style.level("Power limit", [0, longest_s * per_s], kernel.power_limit_w, **own))
+        if clocks:
+            traces.append(clock_trace(clocks, per_s, **own))
         shared = {"range": [0, longest_s * per_s]} if first else {"matches": "x"}
         layout[f"xaxis{suffix}"] = axis(f"Time ({unit})", domain=[left, right], anchor="y", **shared)
         heading = {"text": f"<b>{title}</b><br>{literal(kernel.name, 46)}", "x": (left + right) / 2, "y": 1}
@@ -39,7 +67,9 @@ def side_by_side(panels: Sequence[tuple[str, KernelProfile, pd.DataFrame]]) -> F
         layout["annotations"].append(heading | where)
         for key, entries in overlap_shading(kernel, per_s, f"x{suffix}").items():
             layout[key] += entries
-    top_w = max(float(bins["power_w"].max()) for _, _, bins in panels)
+    top_w = max(float(panel.bins["power_w"].max()) for panel in panels)
+    if clocked := [panel.clocks for panel in panels if panel.clocks]:
+        layout["yaxis2"] = clock_axis(clocked) | {"anchor": "free", "position": 1}
     return style.figure(
         traces,
         height=400,
@@ -82,36 +112,43 @@ def shares_by_intensity(kernels: Sequence[KernelProfile]) -> Figure:
         {
             "type": "bar",
             "name": NAMES[part],
-            "y": [
+            "orientation": "h",
+            "x": [
                 100 * _watts(kernel, part) / sum(_watts(kernel, die) for die in DIES) for kernel in ordered
             ],
             "hovertext": [literal(kernel.name) for kernel in ordered],
-            "hovertemplate": "%{hovertext}<br>%{y:.1f}%",
+            "hovertemplate": "%{hovertext}<br>%{x:.1f}%",
             "marker": {"color": COLOURS[part]},
         }
         for part in DIES
     ]
-    labels = [f"{_intensity(kernel):,.0f}" + "*" * (kernel.bytes_origin != "measured") for kernel in ordered]
+    labels = [
+        f"{literal(kernel.name, 42)} ({_intensity(kernel):,.0f}{'' if kernel.bytes_origin == 'measured' else '*'})"
+        for kernel in ordered
+    ]
     ticks = {"tickvals": list(range(len(ordered))), "ticktext": labels}
     return style.figure(
         traces,
+        height=max(340, 110 + 24 * len(ordered)),
         barmode="stack",
-        xaxis=axis("Arithmetic intensity (FLOP per byte)", **ticks),
-        yaxis=axis("Share of power (%)", range=[0, 100]),
+        xaxis=axis("Share of power (%)", range=[0, 100]),
+        yaxis=axis("Kernel (FLOP per byte)", showgrid=False, zeroline=False, **ticks),
     )
 
 
 def xcd_against_flops(kernels: Sequence[KernelProfile]) -> Figure:
-    trace = _against(kernels, "xcd", lambda kernel: (kernel.flops or 0) / 1e12)
+    """XCD power against arithmetic rate."""
+    trace = _against(kernels, "xcd", lambda kernel: (kernel.flops or 0) / 1e12, "TFLOP/s")
     yaxis = axis("XCD power (W)", rangemode="tozero")
     return style.figure([trace], height=290, xaxis=axis("Arithmetic rate (TFLOP/s)"), yaxis=yaxis)
 
 
 def iod_against_bandwidth(kernels: Sequence[KernelProfile]) -> Figure:
+    """IOD power against memory bandwidth."""
     traces = []
     for origin, symbol in (("measured", "circle"), ("theoretical", "circle-open")):
         if chosen := [kernel for kernel in kernels if kernel.bytes_origin == origin]:
-            trace = _against(chosen, "iod", lambda kernel: (kernel.memory_bytes or 0) / 1e9)
+            trace = _against(chosen, "iod", lambda kernel: (kernel.memory_bytes or 0) / 1e9, "GB/s")
             traces.append(trace | {"name": f"Bytes {origin}", "marker": trace["marker"] | {"symbol": symbol}})
     xaxis, yaxis = (
         axis("Memory bandwidth (GB/s)", rangemode="tozero"),
@@ -120,12 +157,14 @@ def iod_against_bandwidth(kernels: Sequence[KernelProfile]) -> Figure:
     return style.figure(traces, height=290, showlegend=True, xaxis=xaxis, yaxis=yaxis)
 
 
-def _against(kernels: Sequence[KernelProfile], part: str, amount: Callable[[KernelProfile], float]) -> Trace:
+def _against(
+    kernels: Sequence[KernelProfile], part: str, amount: Callable[[KernelProfile], float], unit: str
+) -> Trace:
     return {
         "x": [amount(kernel) / kernel.duration_s for kernel in kernels],
         "y": [_watts(kernel, part) for kernel in kernels],
         "hovertext": [literal(kernel.name) for kernel in kernels],
-        "hovertemplate": "%{hovertext}<br>%{x:,.0f}, %{y:.0f} W<extra></extra>",
+        "hovertemplate": f"%{{hovertext}}<br>%{{x:,.0f}} {unit}, %{{y:.0f}} W<extra></extra>",
         "mode": "markers",
         "marker": {"size": 11, "color": COLOURS[part]},
     }

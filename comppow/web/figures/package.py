@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from comppow.core import signals
 from comppow.core.gpu import Gpu
+from comppow.operations.browse.clocks import DIE_CLOCKS
 from comppow.web.figures import style
 
 Values = NDArray[np.float64]
@@ -68,7 +69,7 @@ def package(
     if not all(part in watts and np.isfinite(watts[part]).any() for part in (signals.XCD, signals.IOD)):
         return None
     widths = np.diff(edges)
-    clocks = [series[name] for name in map(signals.die_clock, range(8)) if name in series]
+    clocks = [series[name] for name in DIE_CLOCKS if name in series]
     peak_w = float(np.nansum(list(watts.values()), axis=0).max())
     return Package(
         title=title,

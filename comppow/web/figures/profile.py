@@ -1,19 +1,32 @@
 """Power through one kernel."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
 
+from comppow.core import signals
+from comppow.core.gpu import Gpu
 from comppow.core.profile import ClassProfile, KernelProfile, Profile
+from comppow.operations.browse.clocks import KernelClocks
 from comppow.web.figures import style
+from comppow.web.figures.package import Package, Values, package
 from comppow.web.figures.style import Figure, Trace, axis, colour_of, fade, name_of, numbers
 
 MAX_POINTS = 1200
 
 
-def profile_figure(profile: Profile, index: int, *, state: str = "ssp", normalised: bool = False) -> Figure:
+def profile_figure(
+    profile: Profile,
+    index: int,
+    *,
+    state: str = "ssp",
+    normalised: bool = False,
+    clocks: KernelClocks | None = None,
+) -> Figure:
     """Stacked components under the stitched readings, with the total's interval and the other state's total."""
     kernel = profile.kernels[index]
     unit, per_s = style.time_unit(kernel.duration_s)
@@ -33,13 +46,69 @@ def profile_figure(profile: Profile, index: int, *, state: str = "ssp", normalis
         traces.append(
             style.level("Power limit", [0, kernel.duration_s * per_s], kernel.power_limit_w * scale)
         )
+    layout: dict[str, Any] = overlap_shading(kernel, per_s)
+    if clocks:
+        traces.append(clock_trace(clocks, per_s))
+        layout["yaxis2"] = clock_axis([clocks])
     return style.figure(
         traces,
         height=430,
         xaxis=axis(f"Time within the kernel ({unit})", range=[0, kernel.duration_s * per_s]),
         yaxis=axis("Power (% of peak)" if normalised else "Power (W)", rangemode="tozero"),
-        **overlap_shading(kernel, per_s),
+        **layout,
     )
+
+
+def clock_trace(clocks: KernelClocks, per_s: float, **options: Any) -> Trace:
+    """The clock through a kernel, on the axis of `clock_axis`."""
+    return {
+        "name": "Clock",
+        "x": numbers(np.repeat(clocks.edges_s, 2)[1:-1] * per_s, 5),
+        "y": numbers(np.repeat(clocks.mhz[signals.CLOCK], 2), 0),
+        "yaxis": "y2",
+        "mode": "lines",
+        "line": {"color": style.SERIES[7], "width": 2},
+    } | options
+
+
+def clock_axis(shown: Sequence[KernelClocks]) -> dict[str, Any]:
+    """An axis on the right, from zero."""
+    top_mhz = 1.2 * max(float(np.nanmax(clocks.mhz[signals.CLOCK])) for clocks in shown)
+    return axis(
+        "Clock (MHz)", overlaying="y", side="right", range=[0, top_mhz], showgrid=False, tickmode="auto"
+    )
+
+
+def kernel_package(
+    gpu: Gpu,
+    kernel: KernelProfile,
+    bins: pd.DataFrame,
+    clocks: KernelClocks | None,
+    title: str,
+    span_s: float,
+) -> Package | None:
+    """The drawing that follows a chart of one kernel's bins, whose time axis is `span_s` long."""
+    if bins.empty:
+        return None
+    unit, per_s = style.time_unit(span_s)
+    edges_s = np.union1d(bins["start_ns"], bins["end_ns"]) / 1e9
+    if clocks:
+        edges_s = np.union1d(edges_s, clocks.edges_s)
+    middles_s = (edges_s[1:] + edges_s[:-1]) / 2
+
+    def held(starts_s: Values, values: Values) -> Values:
+        return np.asarray(values[np.maximum(np.searchsorted(starts_s, middles_s) - 1, 0)])
+
+    series = {
+        signals.power(str(part)): held(rows["start_ns"].to_numpy() / 1e9, rows["power_w"].to_numpy())
+        for part, rows in bins.groupby("component", observed=True)
+    }
+    if clocks:
+        series |= {name: held(clocks.edges_s[:-1], mhz) for name, mhz in clocks.mhz.items()}
+    limited = replace(gpu, power_limit_w=kernel.power_limit_w)
+    drawn = package(limited, title, "over the kernel", unit, edges_s * per_s, series)
+    label = "Play through the overlap" if len(kernel.parts) > 1 else "Play"
+    return drawn and msgspec.structs.replace(drawn, play=(0, kernel.duration_s * per_s), play_label=label)
 
 
 def stacked(bins: pd.DataFrame, per_s: float, scale: float = 1.0, **options: Any) -> list[Trace]:

@@ -1,6 +1,7 @@
 """What all figures share. Text takes its colour from the page's CSS, so one figure serves both themes."""
 
 import html
+import re
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -51,6 +52,7 @@ def name_of(component: str) -> str:
 
 
 def figure(traces: Sequence[Trace], *, height: int = 340, **layout: Any) -> Figure:
+    """A Plotly figure as plain data, in the dashboard's look."""
     base = {
         "height": height,
         "margin": {"l": 62, "r": 16, "t": 36, "b": 48},
@@ -74,10 +76,24 @@ def figure(traces: Sequence[Trace], *, height: int = 340, **layout: Any) -> Figu
             "orientation": "v",
         },
     }
-    return {"data": list(traces), "layout": base | layout}
+    layout = base | layout
+    return {"data": [_with_units(trace, layout) for trace in traces], "layout": layout}
+
+
+def _with_units(trace: Trace, layout: dict[str, Any]) -> Trace:
+    """Unless a trace words its own hover, that gives its values in the units of its axes."""
+    if "hovertemplate" in trace or trace.get("hoverinfo") in ("skip", "text", "text+name"):
+        return trace
+    values = []
+    for letter in "xy":
+        title = layout.get(f"{letter}axis{trace.get(f'{letter}axis', '')[1:]}", {}).get("title", {})
+        if unit := re.search(r"\((.+)\)$", title.get("text", "")):
+            values.append(f"%{{{letter}:,.4~r}} {unit[1]}")
+    return trace | {"hovertemplate": ", ".join(values)} if values else trace
 
 
 def axis(title: str, **options: Any) -> dict[str, Any]:
+    """An axis. Its title ends with its unit in brackets, which hovers repeat."""
     lines = {"gridcolor": GRID, "zerolinecolor": GRID, "automargin": True, "ticklabelstandoff": 4}
     return {"title": {"text": title, "standoff": 8}} | lines | options
 
@@ -104,6 +120,13 @@ def fade(colour: str, opacity: float) -> str:
 def time_unit(span_s: float) -> tuple[str, float]:
     """The unit in which to show a span, and how many of it make a second."""
     return ("s", 1.0) if span_s >= 2 else ("ms", 1e3) if span_s >= 1e-3 else ("µs", 1e6)
+
+
+def energy_unit(most_j: float) -> tuple[str, float]:
+    """The unit in which to show energies up to `most_j`, and its size in joules."""
+    if most_j >= 1e6:
+        return "kWh", 3.6e6
+    return ("kJ", 1e3) if most_j >= 1e4 else ("J", 1.0)
 
 
 def stack_of(components: Sequence[str]) -> list[str]:

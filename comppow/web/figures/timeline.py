@@ -3,6 +3,11 @@
 Times are seconds from the recording's start: epoch nanoseconds overflow JavaScript's integers.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
 import numpy as np
 import pandas as pd
 
@@ -10,13 +15,15 @@ from comppow.analysis.envelope import LIMITED_PCT, THERMAL_PCT, Line
 from comppow.core import signals
 from comppow.core.gpu import Gpu
 from comppow.core.results.recording import GpuSummary
-from comppow.operations.browse.timeline import Lanes, Window
+from comppow.operations.browse.timeline import Lanes, PowerMap, Window
 from comppow.web.figures import style
+from comppow.web.figures.package import Package, package
 from comppow.web.figures.panels import Band, Panels, Vector, corners
 from comppow.web.figures.style import CLASS_COLOURS, COLOURS, NAMES, Figure, Trace, fade, literal, numbers
 
 LANE_PX = 17
 MAX_MARKS = 500
+_LABELLED_ROWS = 32
 HELD_LANES = {LIMITED_PCT: "Throttled", THERMAL_PCT: "Too hot"}
 KERNEL_LANES = {"gemm": "GEMM", "comm": "Comm", "other": "Other"}
 
@@ -32,19 +39,66 @@ _LIMIT = {
 }
 
 
-def timeline_figure(window: Window) -> Figure:
+class Chart(NamedTuple):
+    """A timeline, and a drawing for each of its GPUs that has components."""
+
+    figure: Figure
+    packages: list[Package]
+
+
+def timeline_chart(window: Window) -> Chart:
     """The marks and all clocks, then each GPU's power over its kernels."""
-    panels = Panels()
+    panels, packages = Panels(), []
     _add_marks(panels, window)
     _add_clocks(panels, window)
     highest_w = _highest_w(window)
     for lanes in window.lanes:
-        _add_power(panels, window, lanes, highest_w)
+        band = _add_power(panels, window, lanes, highest_w)
+        if band and (drawn := _package(window, lanes)):
+            packages.append(msgspec.structs.replace(drawn, y=band.at(highest_w / 3), play=_span_s(window)))
         _add_lanes(panels, window, lanes)
     spikes = {"showspikes": True, "spikemode": "across", "spikethickness": 1, "spikecolor": style.INK}
-    return panels.figure(
-        style.axis("Time from the start (s)", range=_span_s(window), exponentformat="none", **spikes)
+    xaxis = style.axis("Time from the start (s)", range=_span_s(window), exponentformat="none", **spikes)
+    return Chart(panels.figure(xaxis), packages)
+
+
+def power_map_figure(mapped: PowerMap, gpus: Sequence[Gpu], lanes: Sequence[str]) -> Figure:
+    """A row for each GPU, shaded by its power. `lanes` has, for each row, what a click on it opens."""
+    labels = [literal(gpu_label(gpus[track]), 40) for track in mapped.tracks]
+    rows = range(0, len(labels), -(-len(labels) // _LABELLED_ROWS))
+    trace = {
+        "type": "heatmap",
+        "x": numbers(mapped.time_s, 6),
+        "z": [numbers(row, 0) for row in mapped.power_w],
+        "zmin": 0,
+        "colorscale": "Viridis",
+        "colorbar": {"title": {"text": "Power (W)", "side": "right"}, "thickness": 12},
+        "hoverongaps": False,
+        "text": [[label] * len(mapped.time_s) for label in labels] if len(labels) > _LABELLED_ROWS else None,
+        "hovertemplate": ("%{text}" if len(labels) > _LABELLED_ROWS else "%{y}")
+        + "<br>%{x} s, %{z} W<extra></extra>",
+    }
+    ticks = {"tickvals": list(rows), "ticktext": [labels[row] for row in rows]}
+    return style.figure(
+        [trace],
+        height=100 + min(16 * len(labels), 520),
+        xaxis=style.axis("Time from the start (s)", showgrid=False),
+        yaxis=style.axis("", autorange="reversed", showgrid=False, zeroline=False, **ticks),
+        meta={"lanes": list(lanes)},
     )
+
+
+def _package(window: Window, lanes: Lanes) -> Package | None:
+    xcd = lanes.series.get(signals.power(signals.XCD))
+    if xcd is None or len(xcd.mean) < 2:
+        return None
+    edges_s = np.unique(_seconds(window, xcd))
+    middles_s = (edges_s[1:] + edges_s[:-1]) / 2
+    series = {name: _at(middles_s, window, rows) for name, rows in lanes.series.items()}
+    gpu, limit_w = lanes.gpu, series.get(signals.POWER_LIMIT)
+    if limit_w is not None and np.isfinite(limit_w).any():
+        gpu = replace(gpu, power_limit_w=float(np.nanmax(limit_w)))
+    return package(gpu, gpu_label(gpu), "over the span shown", "s", edges_s, series)
 
 
 def gpu_label(gpu: Gpu | GpuSummary) -> str:
@@ -53,10 +107,10 @@ def gpu_label(gpu: Gpu | GpuSummary) -> str:
     return f"GPU {name}" + (f" on {host}" if host else "")
 
 
-def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -> None:
+def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -> Band | None:
     components = signals.components_in(lanes.series)
     if not components:
-        return
+        return None
     height_px = 230 if len(window.lanes) <= 2 else 100
     band = panels.scale(f"GPU {literal(lanes.gpu.id, 10)}<br>power (W)", height_px, highest_w)
     parts = style.stack_of([part for part in components if part in NAMES])
@@ -76,6 +130,7 @@ def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -
         panels.line("limit", _LIMIT, *corners(_seconds(window, limit), band.at(limit.mean)))
     elif lanes.gpu.power_limit_w:
         panels.line("limit", _LIMIT, np.array(_span_s(window)), band.at(np.full(2, lanes.gpu.power_limit_w)))
+    return band
 
 
 def _add_stack(panels: Panels, window: Window, lanes: Lanes, band: Band, parts: list[str]) -> None:

@@ -45,4 +45,5 @@ PAGE = Page(
     hint="comppow budget --watts 40kW rack.toml",
     controls=_controls,
     body=_body,
+    figure=lambda request: caps_figure(replan_budget(request.item("budget"))),
 )

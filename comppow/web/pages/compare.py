@@ -40,7 +40,7 @@ def _body(request: Request) -> Parts:
     if drawn:
         note = "Bars are 95% intervals. A hollow dot is within noise, or its noise is unknown."
         parts.append(blocks.card("Differences", blocks.chart(difference_figure(drawn)), note=note))
-    return parts + blocks.render([comparison.figures(result)])
+    return parts + blocks.render([comparison.figures(result, whole=True)])
 
 
 PAGE = Page(

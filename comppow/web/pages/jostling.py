@@ -6,15 +6,16 @@ from dash.development.base_component import Component
 
 from comppow.core.profile import KernelProfile
 from comppow.core.workload import Collective, Gemm
+from comppow.operations.browse.clocks import clocks_through
 from comppow.operations.browse.jostling import Alone, Profiled, Readings, jostling_evidence, likeliest_profile
 from comppow.present import jostling as words
 from comppow.store.item import Item
+from comppow.store.store import Store
 from comppow.web import blocks, controls
 from comppow.web.figures import jostling as figures
 from comppow.web.page import Page, Parts, Request
 
 KINDS = ("profile", "recording")
-MAX_BARS = 16
 _ROLES: dict[type, str] = {Gemm: "GEMM", Collective: "Collective"}
 
 
@@ -37,9 +38,9 @@ def _body(request: Request) -> Parts:
     readings = evidence.readings
     parts += blocks.render([words.finding(evidence.shift, readings.measure if readings else None)])
     if evidence.subject:
-        parts.append(_panels(evidence.subject, evidence.parts))
+        parts.append(_panels(request.store, evidence.subject, evidence.parts))
     scatter = [_scatter(readings)] if readings else []
-    kernels = evidence.peers[:MAX_BARS]
+    kernels = evidence.peers
     if not kernels:
         return parts + scatter
     rates = blocks.columns(
@@ -49,22 +50,30 @@ def _body(request: Request) -> Parts:
     return [*parts, blocks.columns(*scatter, _shares(kernels)), rates]
 
 
-def _panels(subject: Profiled, parts: Sequence[Alone]) -> Component:
+def side_by_side(store: Store, shown: Sequence[tuple[str, Profiled]]) -> Parts:
+    """Titled kernels in one chart, over a drawing of the GPU that follows it."""
+    panels = [
+        figures.Panel(
+            title, each.gpu, each.kernel, each.steady_bins(), clocks_through(store, each.item, each.index)
+        )
+        for title, each in shown
+    ]
+    return [blocks.chart(figures.side_by_side(panels)), blocks.package(figures.panel_packages(panels))]
+
+
+def _panels(store: Store, subject: Profiled, parts: Sequence[Alone]) -> Component:
     shown = [
         (f"{_ROLES.get(type(part.operator), 'Function')} alone", part.profiled)
         for part in parts
         if part.profiled
     ]
-    shown.append(("Both together" if parts else "Alone", subject))
-    chart = blocks.chart(
-        figures.side_by_side([(title, each.kernel, each.steady_bins()) for title, each in shown])
-    )
+    chart = side_by_side(store, [*shown, ("Both together" if parts else "Alone", subject)])
     if not parts:
         note = "To see two operators compete, profile them together: `comppow profile gemm:MxNxK+all-gather:SIZE`."
-        return blocks.card("Through the kernel", chart, note=note)
+        return blocks.card("Through the kernel", *chart, note=note)
     missing = " and ".join(f"`comppow profile {part.name}`" for part in parts if not part.profiled)
     return blocks.card(
-        "Alone and together", chart, note=f"To see each alone, run {missing}." if missing else None
+        "Alone and together", *chart, note=f"To see each alone, run {missing}." if missing else None
     )
 
 

@@ -1,28 +1,34 @@
 """What is on offer in the store, and everything in it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import dash_ag_grid
+import numpy as np
 from dash import html
 from dash.development.base_component import Component
 
-from comppow.core.errors import StoreError
-from comppow.core.setting import Setting
-from comppow.core.units import format_joules
+from comppow.core.origin import weakest
+from comppow.core.signals import XCD, power
+from comppow.core.text import shortened
+from comppow.core.units import format_joules, format_percent
+from comppow.operations.browse.overview import Metered, Overview, overview_of
+from comppow.present.blocks import Numeric
+from comppow.present.overview import where_energy_went
 from comppow.store.item import Item
-from comppow.store.recommendations import KINDS
 from comppow.store.spool.folders import live_spools
 from comppow.web import blocks
+from comppow.web.figures.energy import energy_by_recording
+from comppow.web.figures.package import Package, package
 from comppow.web.page import NothingStored, Page, Parts, Request, href
+from comppow.web.tables import Columns, table
 
-RECENT_ITEMS = 100
+DRAWN_RECORDINGS = 8
 SHOWN = 5
 COLUMNS = [
     {"field": "id", "headerName": "ID", "cellRenderer": "ItemLink", "width": 135},
     {"field": "kind", "width": 150},
-    {"field": "name", "width": 150},
-    {"field": "result", "flex": 1, "tooltipField": "result"},
+    {"field": "name", "width": 220, "tooltipField": "name"},
+    {"field": "result", "flex": 1, "minWidth": 260, "tooltipField": "result"},
     {"field": "origin", "cellRenderer": "Badge", "width": 115},
     {"field": "created", "width": 180},
 ]
@@ -44,84 +50,88 @@ def _body(request: Request) -> Parts:
         )
         for spool in running
     ]
+    found = overview_of(items)
     return [
         *parts,
-        *(blocks.problem(each.error) for each in damaged[:10]),
-        blocks.columns(_savings(items), _findings(items)),
+        *(blocks.problem(each.error) for each in damaged[:SHOWN]),
+        *(
+            [blocks.problem(f"`comppow list` names all {len(damaged):,} damaged items.")]
+            if damaged[SHOWN:]
+            else []
+        ),
+        *([_energy(found)] if found.recordings else []),
+        blocks.columns(_savings(found), _findings(found)),
         _grid(items),
     ]
 
 
-def _entries(
-    items: Sequence[Item], kinds: Sequence[str], key: str
-) -> Iterator[tuple[Item, int, dict[str, Any]]]:
-    for item in [item for item in items if item.kind in kinds][:RECENT_ITEMS]:
-        try:
-            yield from ((item, index, entry) for index, entry in enumerate(item.details.get(key) or ()))
-        except StoreError:
-            continue
-
-
-def _savings(items: Sequence[Item]) -> Component:
-    newest: dict[object, tuple[Item, int, dict[str, Any]]] = {}
-    for item, index, advice in _entries(items, KINDS, "recommendations"):
-        newest.setdefault((advice["workload"], advice["device"], advice["origin"]), (item, index, advice))
-    # Real savings come before simulated ones, however large.
-    best = sorted(
-        newest.values(), key=lambda each: (each[2]["origin"] == "simulated", -each[2]["energy_saving_pct"])
+def _energy(found: Overview) -> Component:
+    drawn = found.recordings[:DRAWN_RECORDINGS]
+    figure = energy_by_recording([(_label(each.item), each.energy_j) for each in drawn])
+    badge = blocks.badge(weakest(each.item.meta.origin for each in found.recordings))
+    sentence = html.P(
+        [badge, " ", where_energy_went(found.energy_j, len(found.recordings))], className="lead"
     )
+    drawing = next(filter(None, map(_package, found.recordings)), None)
+    pictures = [blocks.chart(figure)]
+    if drawing:
+        pictures.insert(0, html.Div(blocks.package([drawing]), className="still"))
+    note = f"The bars are the {len(drawn)} largest." if len(drawn) < len(found.recordings) else None
+    return blocks.card("Where the energy went", sentence, blocks.columns(*pictures), note=note)
+
+
+def _package(recording: Metered) -> Package | None:
+    gpus = recording.item.meta.devices
+    if XCD not in recording.energy_j or not gpus or not recording.duration_s:
+        return None
+    gpu_s = len(gpus) * recording.duration_s
+    watts = {power(part): np.array([joules / gpu_s]) for part, joules in recording.energy_j.items()}
+    return package(
+        gpus[0], shortened(_label(recording.item), 32), "mean per GPU", "s", np.array([0.0, 1.0]), watts
+    )
+
+
+def _label(item: Item) -> str:
+    return item.name or " ".join(item.meta.command) or item.id
+
+
+def _savings(found: Overview) -> Component:
     rows = [
         [
             html.Div(
                 [
-                    blocks.link(advice["workload"][:48], href("recommendations", id=item.id, workload=index)),
-                    blocks.aside(str(Setting(**advice["setting"]))),
+                    blocks.link(advice.workload, href("recommendations", id=item.id, workload=place)),
+                    blocks.aside(str(advice.choice)),
                 ]
             ),
-            html.Strong(blocks.percent(advice["energy_saving_pct"])),
-            blocks.percent(advice["slowdown_pct"]),
-            blocks.badge(advice["origin"]),
+            html.Strong(format_percent(advice.energy_saving_pct)),
+            format_percent(advice.slowdown_pct),
+            blocks.badge(advice.origin),
         ]
-        for item, index, advice in best[:SHOWN]
-        if advice["energy_saving_pct"] > 0
+        for item, place, advice in found.savings[:SHOWN]
     ]
     if not rows:
-        return blocks.card(
-            "Best savings",
-            note="None yet. `comppow advise -- COMMAND` or `comppow sweep WORKLOAD` looks for some.",
-        )
-    return blocks.card(
-        "Best savings", blocks.table(["Workload and setting", ">Energy saved", ">Slowdown", "Origin"], rows)
-    )
+        hint = "None yet. `comppow advise -- COMMAND` or `comppow sweep WORKLOAD` looks for some."
+        return blocks.card("Best savings", note=hint)
+    columns: Columns = ["Workload and setting", Numeric("Energy saved"), Numeric("Slowdown"), "Origin"]
+    return blocks.card("Best savings", table(columns, rows))
 
 
-def _findings(items: Sequence[Item]) -> Component:
-    profiled = {
-        source
-        for item in items
-        if item.kind == "profile" and item.meta.command
-        for source in item.meta.sources
-    }
-    # The gaps between a profile's runs are deliberate, and are no waste.
-    found = _entries([item for item in items if item.id not in profiled], ["recording"], "findings")
+def _findings(found: Overview) -> Component:
     rows = [
         [
             html.Div(
-                [
-                    blocks.link(finding["summary"][:140], href("timeline", id=item.id)),
-                    blocks.aside(item.name or item.meta.headline),
-                ]
+                [blocks.link(finding.summary, href("timeline", id=item.id)), blocks.aside(_label(item))]
             ),
-            html.Strong(format_joules(finding["energy_j"])),
-            blocks.badge(finding["origin"]),
+            html.Strong(format_joules(finding.energy_j)),
+            blocks.badge(finding.origin),
         ]
-        for item, _, finding in sorted(found, key=lambda each: -(each[2]["energy_j"] or 0))[:SHOWN]
+        for item, finding in found.findings[:SHOWN]
     ]
     if not rows:
-        return blocks.card(
-            "Findings", note="None yet. Record a job or import its log, and any waste in it shows here."
-        )
-    return blocks.card("Findings", blocks.table(["What was seen", ">Energy", "Origin"], rows))
+        hint = "None yet. Record a job or import its log, and any waste in it shows here."
+        return blocks.card("Findings", note=hint)
+    return blocks.card("Findings", table(["What was seen", Numeric("Energy"), "Origin"], rows))
 
 
 def _grid(items: Sequence[Item]) -> Component:
@@ -130,7 +140,7 @@ def _grid(items: Sequence[Item]) -> Component:
             "id": item.id,
             "kind": item.kind + " (partial)" * item.meta.partial,
             "name": item.name,
-            "result": item.meta.headline[:200],
+            "result": item.meta.headline,
             "origin": item.meta.origin,
             "created": blocks.created(item),
         }

@@ -14,16 +14,19 @@ from comppow.operations.export.targets import targets_for
 from comppow.operations.recommend.applicable import ADVISING, vendor_of
 from comppow.present import advice as advice_words
 from comppow.present import recommendation as words
+from comppow.present.blocks import Numeric
 from comppow.store.item import Item
 from comppow.store.recommendations import read_advising, read_recommendations, sweep_of
 from comppow.web import blocks, controls
 from comppow.web.exports import export_card, goal_for
 from comppow.web.figures.frontier import CUS, frontier_figure, partition_figure
+from comppow.web.figures.style import Figure
 from comppow.web.page import Page, Parts, Request, href
+from comppow.web.tables import table
 
 SLIDER_MAX_PCT = 20
 TARGETS = {target: target for target in targets_for("recommendation")}
-VENDORS = {"amd": "AMD", "nvidia": "NVIDIA"}
+VENDORS = {"either": "Either", "amd": "AMD", "nvidia": "NVIDIA"}
 
 
 def _advice(request: Request, item: Item, sweep: Item | None) -> Sequence[Recommendation]:
@@ -44,7 +47,7 @@ def _controls(request: Request) -> Parts:
     found = _advice(request, item, sweep)
     parts = [controls.item_picker("Advice or sweep", request, item.id, ADVISING)]
     if len(found) > 1:
-        names = {str(index): each.workload[:90] for index, each in enumerate(found)}
+        names = {str(index): each.workload for index, each in enumerate(found)}
         parts.append(
             controls.dropdown("Workload", "workload", names, str(request.index("workload", len(found))))
         )
@@ -81,13 +84,32 @@ def _body(request: Request) -> Parts:
             parts.append(_key_figures(shown))
         if sweep:
             parts += _charts(request, item, sweep, index, shown)
-        parts += blocks.render(words.details(shown, vendor_of(shown, item.meta.devices)))
+        parts += blocks.render(
+            words.details(shown, vendor_of(shown, item.meta.devices), _goal(request, item))
+        )
         if len(found) > 1:
             parts.append(_all_workloads(request, item, found))
         parts.append(_export(request, item, shown, moved=moved))
     if isinstance(stored, Advice):
         parts += blocks.render(advice_words.remainder(stored))
     return parts
+
+
+def _goal(request: Request, item: Item) -> str:
+    goal = goal_for(request, item)
+    return f"{goal}, counting {goal.host_power_w:g} W for the host" if goal.host_power_w else str(goal)
+
+
+def _main_figure(request: Request) -> Figure | None:
+    item = request.item(*ADVISING)
+    sweep = sweep_of(request.store, item)
+    found = _advice(request, item, sweep)
+    if not sweep or not found:
+        return None
+    index, goal = request.index("workload", len(found)), goal_for(request, item)
+    frontier = frontier_of(sweep, index, goal)
+    budget_pct = None if goal.max_slowdown is None else round(100 * goal.max_slowdown, 6)
+    return frontier and frontier_figure(frontier, found[index], budget_pct)
 
 
 def _key_figures(advice: Recommendation) -> Component:
@@ -101,18 +123,14 @@ def _key_figures(advice: Recommendation) -> Component:
 
 
 def _charts(request: Request, item: Item, sweep: Item, index: int, advice: Recommendation) -> Parts:
-    goal = goal_for(request, item)
-    frontier = frontier_of(sweep, index, goal)
-    if frontier is None:
+    frontier, figure = frontier_of(sweep, index, goal_for(request, item)), _main_figure(request)
+    if frontier is None or figure is None:
         return []
-    figure = frontier_figure(
-        frontier, advice, None if goal.max_slowdown is None else round(100 * goal.max_slowdown, 6)
-    )
     note = (
         "Up and to the left is better. The pick is always a measured point, and the saving is this workload's "
         "alone. Double-click the chart to see settings far past the budget."
     )
-    parts = [blocks.card(advice.workload[:140], blocks.chart(figure), note=note)]
+    parts = [blocks.card(advice.workload, blocks.chart(figure), note=note)]
     if CUS in frontier.measured:
         parts.append(blocks.card("CU partition", blocks.chart(partition_figure(frontier))))
     return parts
@@ -122,7 +140,7 @@ def _all_workloads(request: Request, item: Item, found: Sequence[Recommendation]
     rows = (
         [
             blocks.link(
-                each.workload[:70],
+                each.workload,
                 href("recommendations", **{**request.query, "id": item.id, "workload": index}),
             ),
             words.pick_label(each),
@@ -133,18 +151,19 @@ def _all_workloads(request: Request, item: Item, found: Sequence[Recommendation]
     )
     return blocks.card(
         f"All workloads: mean saving {words.mean_saving(found)}",
-        blocks.table(["Workload", "The pick", ">Saved", ">Slowdown"], rows),
+        table(["Workload", "The pick", Numeric("Saved"), Numeric("Slowdown")], list(rows)),
     )
 
 
 def _export(request: Request, item: Item, advice: Recommendation, *, moved: bool) -> Component:
+    vendor = request.choice("vendor", list(VENDORS))
     return export_card(
         request,
         item,
         request.choice("to", list(TARGETS)),
         workload=f"{advice.workload} on {advice.device}" if advice.device else advice.workload,
         slowdown=request.query["slowdown"] if moved else None,
-        vendor=vendor_of(advice, item.meta.devices) or request.choice("vendor", list(VENDORS)),
+        vendor=vendor_of(advice, item.meta.devices) or (None if vendor == "either" else vendor),
     )
 
 
@@ -155,4 +174,5 @@ PAGE = Page(
     hint="comppow advise -- python train.py\ncomppow sweep all-gather:4GB\ncomppow import sweep.csv",
     controls=_controls,
     body=_body,
+    figure=_main_figure,
 )

@@ -1,15 +1,18 @@
 """A recording over time."""
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from dash import html
 from dash.development.base_component import Component
 
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.results.recording import RecordingSummary
-from comppow.operations.browse.timeline import Span, live_window, stored_window, with_iterations
+from comppow.operations.browse.timeline import Span, live_window, power_map, stored_window, with_iterations
 from comppow.present.recording import PAGE_ROOM, breakdown, outcome
 from comppow.store.draft import to_json
 from comppow.store.item import Item
@@ -17,17 +20,29 @@ from comppow.store.results import get_result
 from comppow.store.spool.folders import Spool, live_spools
 from comppow.web import blocks, controls
 from comppow.web.exports import download_link
-from comppow.web.figures.breakdown import energy_figure, time_figure
+from comppow.web.figures.breakdown import Gpus, energy_figure, time_figure
+from comppow.web.figures.package import Package
 from comppow.web.figures.style import CONFIG, Figure, axis, figure
-from comppow.web.figures.timeline import gpu_label, timeline_figure
+from comppow.web.figures.timeline import Chart, gpu_label, power_map_figure, timeline_chart
 from comppow.web.page import Page, Parts, Request
 
 GPUS_AT_ONCE = 8
 MAX_BARS = 64
+"""Also the most GPUs whose lanes a report draws. The heat map and the tables have the rest."""
+_WHOLE_NAME = 10_000
 ITERATIONS = {"recorded": "As recorded", "find": "Find them"}
 
 
-def figure_for(request: Request) -> Figure:
+class View(msgspec.Struct, frozen=True, kw_only=True):
+    """The answer of the route `/timeline`."""
+
+    figure: Figure
+    config: dict[str, object]
+    running: bool
+    packages: list[Package]
+
+
+def chart_for(request: Request) -> Chart:
     """The chart for the span that the URL's `from` and `to` give, in seconds."""
     source = _source(request)
     first, _, last = request.choice("gpus", list(_selections(source))).partition("-")
@@ -37,30 +52,30 @@ def figure_for(request: Request) -> Figure:
     )
     points = 4000 if request.static else 1000 if len(tracks) <= 2 else 450
     if isinstance(source, Spool):
-        return timeline_figure(live_window(source, tracks, span, points=points))
+        return timeline_chart(live_window(source, tracks, span, points=points))
     window = stored_window(source, tracks, span, points=points, most_kernels=1200)
     if request.choice("iterations", list(ITERATIONS)) == "find":
         window = with_iterations(window, source, tracks[0])
-    return timeline_figure(window)
+    return timeline_chart(window)
 
 
-def view(request: Request) -> dict[str, Any]:
+def view(request: Request) -> View:
     """What the page's script draws. It asks again on each zoom, and for as long as the recording runs."""
     running = isinstance(_source(request), Spool)
     try:
-        shown = figure_for(request)
+        shown = chart_for(request)
     except StoreError:
         if not running:
             raise
-        shown = figure([], xaxis=axis("Time from the start (s)"), yaxis=axis("Power (W)"))
-    return {"figure": shown, "config": CONFIG, "running": running}
+        shown = Chart(figure([], xaxis=axis("Time from the start (s)"), yaxis=axis("Power (W)")), [])
+    return View(figure=shown.figure, config=CONFIG, running=running, packages=shown.packages)
 
 
 def prefetch(request: Request) -> None:
     """Fill the caches behind the first chart and the first deep zoom."""
     if isinstance(_source(request), Item):
-        figure_for(request)
-        figure_for(replace(request, query={**request.query, "from": "0", "to": "0.001"}))
+        chart_for(request)
+        chart_for(replace(request, query={**request.query, "from": "0", "to": "0.001"}))
 
 
 def _source(request: Request) -> Item | Spool:
@@ -97,8 +112,10 @@ def _controls(request: Request) -> Parts:
 def _body(request: Request) -> Parts:
     source = _source(request)
     parts: Parts = []
+    if isinstance(source, Item) and len(source.meta.devices) > GPUS_AT_ONCE:
+        parts.append(_power_map(request, source))
     if request.static:
-        parts.append(blocks.card("Over time", blocks.chart(figure_for(request))))
+        parts += _every_gpu(request, source)
     else:
         moves = {
             "in": "Zoom in",
@@ -117,7 +134,7 @@ def _body(request: Request) -> Parts:
         first: dict[str, Any] = {"data-view": to_json(view(request)).decode()}
         graph = html.Div(html.Div(), id="timeline", **first)
         note = "Drag to zoom. Where kernels are too many to draw, a lane's height is its busy share."
-        parts.append(blocks.card("Over time", buttons, graph, note=note))
+        parts.append(blocks.card("Over time", buttons, html.Div(className="package"), graph, note=note))
     if isinstance(source, Spool):
         facts = f"Recording {source.id} on {source.host}. The breakdown appears when it ends."
         return [
@@ -125,21 +142,52 @@ def _body(request: Request) -> Parts:
             *parts,
         ]
     result = get_result(source, RecordingSummary)
+    room = PAGE_ROOM._replace(gpus=len(result.gpus), marks=len(result.marks), name=_WHOLE_NAME)
     return [
         *blocks.summary(source),
         *blocks.render(outcome(result)),
         *parts,
         _bar_charts(result),
-        *blocks.render(breakdown(result, PAGE_ROOM)),
+        *blocks.render(breakdown(result, room)),
     ]
 
 
+def _power_map(request: Request, item: Item) -> Component:
+    mapped, gpus = power_map(item), item.meta.devices
+    runs = list(_selections(item))
+    figure = power_map_figure(mapped, gpus, [runs[track // GPUS_AT_ONCE] for track in mapped.tracks])
+    notes = [] if request.static else [f"Click a row to open its {GPUS_AT_ONCE} GPUs below."]
+    if len(mapped.tracks) < len(gpus):
+        notes.append(f"One GPU in {mapped.tracks.step} of the {len(gpus):,} is drawn.")
+    return blocks.card("Every GPU", blocks.chart(figure, id="heat-map"), note=" ".join(notes))
+
+
+def _every_gpu(request: Request, source: Item | Spool) -> Iterator[Component]:
+    """A chart for each run of GPUs, since a report has no control to choose one."""
+    count = len(source.meta.devices)
+    runs = list(_selections(source).items())[: math.ceil(min(count, MAX_BARS) / GPUS_AT_ONCE) or 1]
+    for run, label in runs:
+        chart = chart_for(replace(request, query={**request.query, "gpus": run}))
+        title = f"Over time: {label}" if len(runs) > 1 else "Over time"
+        yield blocks.card(title, blocks.package(chart.packages), blocks.chart(chart.figure))
+    if count > MAX_BARS:
+        yield blocks.aside(
+            f"Lanes are drawn for {MAX_BARS} of the {count:,} GPUs. `comppow serve` opens any."
+        )
+
+
 def _bar_charts(result: RecordingSummary) -> Component:
-    traced = [gpu for gpu in result.gpus if gpu.time_s][:MAX_BARS]
-    metered = [gpu for gpu in result.gpus if gpu.energy_j][:MAX_BARS]
+    def card(title: str, draw: Callable[[Gpus], Figure], gpus: Gpus) -> Component | None:
+        note = (
+            f"The first {MAX_BARS} of {len(gpus):,} GPUs. The table has all."
+            if len(gpus) > MAX_BARS
+            else None
+        )
+        return blocks.card(title, blocks.chart(draw(gpus[:MAX_BARS])), note=note) if gpus else None
+
     return blocks.columns(
-        blocks.card("Where the time went", blocks.chart(time_figure(traced))) if traced else None,
-        blocks.card("Where the energy went", blocks.chart(energy_figure(metered))) if metered else None,
+        card("Where the time went", time_figure, [gpu for gpu in result.gpus if gpu.time_s]),
+        card("Where the energy went", energy_figure, [gpu for gpu in result.gpus if gpu.energy_j]),
     )
 
 
@@ -150,4 +198,5 @@ PAGE = Page(
     hint="comppow record -- python train.py\ncomppow import power.csv trace.json.gz",
     controls=_controls,
     body=_body,
+    figure=lambda request: chart_for(request).figure,
 )
