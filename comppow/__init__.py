@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from comppow.allocate.search.interface import search
     from comppow.analysis.iterations.detection import find_iterations
+    from comppow.api import advise, import_files, profile, recommend, stitch, sweep
     from comppow.core.errors import ComppowError
     from comppow.core.measurement import Measurement
     from comppow.core.recommendation import Recommendation
@@ -25,10 +26,16 @@ __all__ = [
     "Recommendation",
     "Setting",
     "Store",
+    "advise",
     "find_iterations",
     "fit",
+    "import_files",
+    "profile",
+    "recommend",
     "record",
     "search",
+    "stitch",
+    "sweep",
 ]
 
 _HOMES = {
@@ -41,6 +48,7 @@ _HOMES = {
     "fit": "models.response.fit",
     "record": "operations.record.block",
     "search": "allocate.search.interface",
+    **dict.fromkeys(("advise", "import_files", "profile", "recommend", "stitch", "sweep"), "api"),
 }
 
 

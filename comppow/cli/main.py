@@ -1,6 +1,8 @@
 """Finds the command, runs it, and turns errors into exit statuses."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,10 @@ _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 def run() -> NoReturn:
     """The `comppow` program."""
+    # Importing pandas makes a million objects that all live on. Collecting among them, on the way in and on the
+    # way out, takes a sixth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Unwinding restores leased settings at once. The watcher would too, but a container's dies with PID 1.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -31,9 +31,13 @@ def emit(result: Result | Document, as_json: bool) -> None:
     if as_json:
         print(to_json(result).decode(), flush=True)
         return
-    if isinstance(result, StoredResult) and result.id:
-        say(_heading(result))
-    show(present(result))
+    print("\n".join(summary_lines(result)), flush=True)
+
+
+def summary_lines(result: Result) -> list[str]:
+    """A result in words, under its heading if it is stored."""
+    said = lines(present(result))
+    return [printable(heading(result)), *said] if isinstance(result, StoredResult) and result.id else said
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -49,7 +53,8 @@ def show(blocks: Iterable[Block]) -> None:
     sys.stdout.flush()
 
 
-def _heading(result: StoredResult) -> str:
+def heading(result: StoredResult) -> str:
+    """What a stored result is, and where its figures came from."""
     name = f" ({result.name})" if result.name else ""
     partial = ", partial" if result.partial else ""
     return f"{result.kind.capitalize()} {result.id}{name}: {result.origin}{partial}"
@@ -78,13 +83,6 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
-
-
-def heading(document: Document) -> None:
-    """The first line of a stored item's view."""
-    name = f" ({document['name']})" if document.get("name") else ""
-    partial = ", partial" if document.get("partial") else ""
-    say(f"{document['kind'].capitalize()} {document['id']}{name}: {document['origin']}{partial}")
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

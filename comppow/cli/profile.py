@@ -1,5 +1,6 @@
 """`comppow profile`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,6 +8,7 @@ from typer import Argument, Option
 from comppow.cli.options import AsJson, DeviceSpec, Name, Python, StorePath
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.recovery import recovered
+from comppow.core.errors import InputError
 from comppow.core.setting import Setting
 from comppow.core.units import parse_mhz, parse_seconds, parse_watts
 from comppow.store.store import Store
@@ -14,7 +16,11 @@ from comppow.store.store import Store
 
 def command(
     workload: Annotated[
-        str, Argument(metavar="WORKLOAD", help="gemm:MxNxK, all-gather:SIZE, py:module:function, or A+B.")
+        str,
+        Argument(
+            metavar="WORKLOAD | PLAN.toml",
+            help="gemm:MxNxK, all-gather:SIZE, py:module:function, A+B or a plan.",
+        ),
     ],
     device: DeviceSpec = None,
     clock: Annotated[str | None, Option(metavar="MHZ", help="Hold this clock cap meanwhile.")] = None,
@@ -33,6 +39,8 @@ def command(
 ) -> None:
     """Run a workload many times, and stitch the readings into its power over time, per component.
 
+    With a plan, profile each of its workloads, compare caps and CU partitions, and store one study.
+
     On real GPUs, COMPPOW_COMPUTE_CUS=N runs GEMMs and functions on a stream of only N CUs.
 
     \b
@@ -47,6 +55,20 @@ def command(
         comm_cus=comm_cus,
     )
     target = recovered(Store(store))
+    duration_s = parse_seconds(duration) if duration else None
+    if workload.lower().endswith(".toml"):
+        from comppow.cli.sweep_plan import overridden_plan
+        from comppow.operations.study import run_study
+
+        if setting != Setting():
+            raise InputError(
+                "A study chooses its own settings, so it takes no --clock, --power-cap or --comm-cus."
+            )
+        plan = overridden_plan(Path(workload), device=device, python=python, name=name)
+        with progress_bar() as progress:
+            study = run_study(target, plan, profile_s=duration_s, progress=progress)
+        emit(study, as_json)
+        return
     with progress_bar() as progress:
         profile = run_profile(
             target,
@@ -54,7 +76,7 @@ def command(
             device=device,
             name=name,
             setting=setting,
-            duration_s=parse_seconds(duration) if duration else None,
+            duration_s=duration_s,
             python=python,
             progress=progress,
         )

@@ -7,7 +7,7 @@ from typer import Context, Exit
 
 from comppow.cli.output import emit, note, progress_bar, warn
 from comppow.cli.recovery import recovered
-from comppow.cluster.schedule.plan import read_plan
+from comppow.cluster.schedule.plan import Plan, read_plan
 from comppow.core.errors import InputError
 from comppow.operations.schedule.plans import run_plan
 from comppow.present.schedule import failure
@@ -32,10 +32,7 @@ def sweep_plan(
             raise InputError(
                 f"A plan takes no {option.opts[0]}. Put what to measure, and the budget, in its file."
             )
-    plan = read_plan(Path(path))
-    if device and plan.slurm:
-        raise InputError("Slurm chooses this plan's GPUs, so it takes no --device.")
-    plan = replace(plan, devices=device or plan.devices, python=python or plan.python, name=name or plan.name)
+    plan = overridden_plan(Path(path), device=device, python=python, name=name)
     ready = recovered(Store(store))
     with progress_bar() as progress:
         advice = run_plan(ready, plan, progress=progress)
@@ -45,3 +42,11 @@ def sweep_plan(
     emit(advice, as_json)
     if advice.failed_tasks:
         raise Exit(1)
+
+
+def overridden_plan(path: Path, *, device: str | None, python: str | None, name: str | None) -> Plan:
+    """A plan, with the options that the command line gave in place of its own."""
+    plan = read_plan(path)
+    if device and plan.slurm:
+        raise InputError("Slurm chooses this plan's GPUs, so it takes no --device.")
+    return replace(plan, devices=device or plan.devices, python=python or plan.python, name=name or plan.name)

@@ -30,26 +30,44 @@ def tally(result: Comparison) -> Block:
     return Lead(f"B against A: {', '.join(f'{count:,} {verdict}' for verdict, count in verdicts)}.")
 
 
-def figures(result: Comparison) -> Block:
-    """The table of differences, and where its intervals come from."""
-    columns: list[str | Numeric] = ["", *map(Numeric, ["A", "B", "Change", "95% interval"]), "B is"]
-    blocks: list[Block] = [Table(columns, [_cells(row) for row in shown_rows(result)])]
-    if len(result.rows) > _SHOWN_ROWS:
+def figures(result: Comparison, *, whole: bool = False) -> Block:
+    """The table of differences, and where its intervals come from. `whole` keeps every row and name."""
+    columns: list[str | Numeric] = ["Figure", *map(Numeric, ["A", "B", "Change", "95% interval"]), "B is"]
+    rows = (
+        [_cells(row) for row in _rows(result)]
+        if whole
+        else [_cells(_shortened(row)) for row in largest_rows(result)]
+    )
+    blocks: list[Block] = [Table(columns, rows)]
+    if len(rows) < len(result.rows):
         blocks.append(
-            Note(f"These are the {_SHOWN_ROWS} largest changes of {len(result.rows):,}. --json has them all.")
+            Note(f"These are the {len(rows)} largest changes of {len(result.rows):,}. --json has them all.")
         )
     return Section(_shared_subject(result) or "Figures", [*blocks, *map(Note, result.notes)])
 
 
-def shown_rows(result: Comparison) -> Sequence[Difference]:
-    """The rows worth showing, each named without the subject that all of them share."""
+def largest_rows(result: Comparison) -> Sequence[Difference]:
+    """As many rows as can be taken in at once."""
+    return _rows(result)[:_SHOWN_ROWS]
+
+
+def _rows(result: Comparison) -> list[Difference]:
+    """Each row without the subject that all of them share. Of many, the clear and large changes come first."""
     rows = list(result.rows)
     subject = _shared_subject(result)
     if subject:
         rows = [msgspec.structs.replace(row, metric=row.metric.removeprefix(f"{subject}: ")) for row in rows]
     if len(rows) > _SHOWN_ROWS:
         rows.sort(key=lambda row: (row.verdict == "within noise", -abs(row.change_pct or 0)))
-    return rows[:_SHOWN_ROWS]
+    return rows
+
+
+def _shortened(row: Difference) -> Difference:
+    if len(row.metric) <= _NAME_WIDTH:
+        return row
+    return msgspec.structs.replace(
+        row, metric=f"{row.metric[: _NAME_WIDTH - _NAME_TAIL - 3]}...{row.metric[-_NAME_TAIL:]}"
+    )
 
 
 def _shared_subject(result: Comparison) -> str | None:
@@ -63,11 +81,9 @@ def _described(item: Compared) -> str:
 
 
 def _cells(row: Difference) -> list[Cell]:
-    metric, interval, formatted = row.metric, row.interval_pct, _FORMATS[row.unit]
-    if len(metric) > _NAME_WIDTH:
-        metric = f"{metric[: _NAME_WIDTH - _NAME_TAIL - 3]}...{metric[-_NAME_TAIL:]}"
+    interval, formatted = row.interval_pct, _FORMATS[row.unit]
     return [
-        metric,
+        row.metric,
         formatted(row.a),
         formatted(row.b),
         None if row.change_pct is None else f"{row.change_pct:+z.1f}%",

@@ -4,6 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from msgspec import UnsetType
+
+from comppow.core.goal import Goal
 from comppow.core.partition import comm_environment
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.recommendation import Advising, Recommendations
@@ -51,9 +54,11 @@ def evidence(result: Advising) -> Iterator[Block]:
     """All that follows the verdict: one workload in detail, or a table of several."""
     found = result.recommendations
     if len(found) == 1:
-        yield from details(found[0], result.vendor, _goal(result))
+        yield from details(found[0], result.vendor, goal_in_words(result.goal))
         return
-    yield Figures({"Goal": _goal(result), f"Mean saving over {len(found):,} workloads": mean_saving(found)})
+    yield Figures(
+        {"Goal": goal_in_words(result.goal), f"Mean saving over {len(found):,} workloads": mean_saving(found)}
+    )
     yield overview(found[:MOST_LISTED])
     if len(found) > MOST_LISTED:
         yield Note(f"... and {counted(len(found) - MOST_LISTED, 'more workload')}; --json lists them all.")
@@ -115,11 +120,11 @@ def _name(advice: Recommendation) -> str:
     return f"{advice.workload} on {advice.device}" if advice.device else advice.workload
 
 
-def _goal(result: Advising) -> str | None:
-    if not result.goal:
+def goal_in_words(goal: Goal | UnsetType) -> str | None:
+    """What the picks serve, with the host's power where that counts."""
+    if not goal:
         return None
-    host_w = result.goal.host_power_w
-    return f"{result.goal}, counting {host_w:g} W for the host" if host_w else str(result.goal)
+    return f"{goal}, counting {goal.host_power_w:g} W for the host" if goal.host_power_w else str(goal)
 
 
 def _interval(ends_pct: tuple[float, float] | None) -> str | None:

@@ -124,6 +124,22 @@ class Item:
             )
         return read_table(self.path / f"{name}.parquet", columns, filters)
 
+    def figure(self) -> Any:
+        """The dashboard's main chart of it, as a `plotly.graph_objects.Figure`."""
+        from comppow.notebook import figure_of
+
+        return figure_of(self)
+
+    def _repr_html_(self) -> str:
+        from comppow.notebook import html_of
+
+        return html_of(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        from comppow.notebook import text_of
+
+        printer.text(text_of(self))
+
     def header(self) -> dict[str, Any]:
         """The keys that every kind has."""
         meta = self.meta

@@ -44,26 +44,27 @@ def html_file(title: str, pages: Sequence[tuple[Page, Parts]]) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f"<title>comppow: {escape(title)}</title>"
         f"<style>{(ASSETS / 'style.css').read_text('utf-8')}</style></head>"
-        f"<body><main>{_markup(sections)}</main><script>{plotly}</script><script>{_DRAW}</script>"
+        f"<body><main>{markup(sections)}</main><script>{plotly}</script><script>{_DRAW}</script>"
         f"<script>{(ASSETS / 'package.js').read_text('utf-8')}</script></body></html>\n"
     )
 
 
-def _markup(node: Any) -> str:
+def markup(node: Any) -> str:
+    """Parts of a page as HTML. All text is escaped."""
     if node is None:
         return ""
     if isinstance(node, list | tuple):
-        return "".join(map(_markup, node))
+        return "".join(map(markup, node))
     if isinstance(node, str | int | float):
         return escape(str(node))
     if isinstance(node, LongTable):
-        return _markup(node.plain())
+        return markup(node.plain())
     properties = node.to_plotly_json()["props"]
     if isinstance(node, dcc.Graph):
         figure = json.dumps(properties["figure"] | {"config": properties["config"]})
         return f'<div data-figure="{escape(figure)}"></div>'
     if isinstance(node, dcc.Link):
-        return _markup(properties["children"])
+        return markup(properties["children"])
     tag = type(node).__name__.lower()
     attributes = {
         "class": properties.get("className"),
@@ -71,4 +72,4 @@ def _markup(node: Any) -> str:
         "data-gpus": properties.get("data-gpus"),
     }
     opening = tag + "".join(f' {name}="{escape(value)}"' for name, value in attributes.items() if value)
-    return f"<{opening}>" if tag == "br" else f"<{opening}>{_markup(properties.get('children'))}</{tag}>"
+    return f"<{opening}>" if tag == "br" else f"<{opening}>{markup(properties.get('children'))}</{tag}>"

@@ -19,6 +19,7 @@ from comppow.web.pages import (
     profile,
     recommendations,
     stages,
+    study,
     sweeps,
     tiles,
     timeline,
@@ -37,7 +38,9 @@ PAGES = {
 }
 """The pages of the bar, by the URL's `view`."""
 _BY_KIND = {
-    kind: page for page in (*PAGES.values(), stages.PAGE, offload.PAGE, tiles.PAGE) for kind in page.kinds
+    kind: page
+    for page in (*PAGES.values(), study.PAGE, stages.PAGE, offload.PAGE, tiles.PAGE)
+    for kind in page.kinds
 }
 
 

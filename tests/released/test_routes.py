@@ -44,7 +44,7 @@ def page(client, address):
         ("?view=recommendations&id=table&slowdown=5&workload=0&to=shell&vendor=nvidia", "nvidia-smi"),
         ("?view=budget&id=rack&watts=5000&objective=worst-slowdown", "5,000 W"),
         ("?view=compare&a=job&b=job", "Compare"),
-        ("?view=sweeps&plan=plan", "Sweeps"),
+        ("?view=sweeps&plan=caps", "Sweeps"),
         ("?id=stitched", "gemm"),
         ("?id=staged", "Stage"),
         ("?id=offloaded", "Offload"),

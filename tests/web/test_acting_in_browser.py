@@ -88,7 +88,7 @@ def test_dragging_the_slider_moves_its_box_and_the_pick(page, url):
 
 def test_links_and_tabs_work_after_a_control_has_rewritten_the_address(page, url):
     def choose(workload):
-        page.get_by_role("button", name="Workload").click()
+        page.get_by_role("button", name="Workload: ").click()
         page.get_by_role("option", name=workload).click()
         expect(page.locator(".card > h2").first).to_have_text(workload)
 
@@ -182,7 +182,7 @@ def test_pickers_find_items_beyond_the_newest_300(page, url, shared_store, files
         later = meta.replace(str(oldest.meta.created_ns), str(oldest.meta.created_ns + 1 + number))
         (copy / "meta.json").write_text(later.replace("the oldest run", f"run {number}"))
     visit(page, f"{url}?view=timeline")
-    page.get_by_role("button", name="Recording", exact=False).first.click()
+    page.get_by_role("button", name="Recording: ").click()
     page.keyboard.type("oldest")
     page.get_by_role("option", name="the oldest run").click()
     expect(page).to_have_url(re.compile(oldest.id))

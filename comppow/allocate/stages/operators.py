@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.allocate.clock_table import ClockTable
+from comppow.analysis.iterations.marked import is_optimizer_step
 from comppow.analysis.kernel_classes import COMM, classes_of
 from comppow.core.units import NS_PER_S
 from comppow.models.job import NOTHING, Floats, running
@@ -118,6 +119,6 @@ def _marks_within(regions: pd.DataFrame, start_ns: int, end_ns: int) -> list[tup
         (int(time_ns), at, str(name))
         for at, late in (("start", 0), ("end", 1))
         for time_ns, name in zip(regions[f"{at}_ns"], regions["name"], strict=True)
-        if start_ns + late <= time_ns < end_ns + late
+        if start_ns + late <= time_ns < end_ns + late and not is_optimizer_step(str(name))
     ]
     return sorted(marks) if len(marks) > 2 else []

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import Any
 
 from comppow.collect.injected.comppow_marks import VARIABLE, Marker
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError
@@ -20,7 +21,7 @@ _blocks: Counter[str | None] = Counter()
 
 
 class Block:
-    """What `record` yields."""
+    """What `record` yields. Once it has ended, a notebook shows its summary."""
 
     def __init__(self, recording_id: str | None, marker: Marker) -> None:
         self.id = recording_id
@@ -28,6 +29,15 @@ class Block:
         self.item: Item | None = None
         """The stored recording, after the block. Where ranks share one, only the last to end gets it."""
         self._marker = marker
+
+    def _repr_html_(self) -> str | None:
+        return self.item._repr_html_() if self.item else None
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        if self.item:
+            self.item._repr_pretty_(printer, cycle)
+        else:
+            printer.text(f"Recording {self.id}, not yet stored.")
 
     def mark(self, name: str, *, work: float | None = None) -> AbstractContextManager[None]:
         """Open a region. It ends with its `with` block, or else at the next mark of the same name.

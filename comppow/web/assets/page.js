@@ -118,6 +118,14 @@
     typing = setTimeout(() => comppow.redraw({}), TYPING_PAUSE_MS);
   });
 
+  // Dash names a dropdown by its value alone, and a screen reader needs to hear what it is for.
+  new MutationObserver(() => {
+    for (const button of document.querySelectorAll("fieldset button.dash-dropdown")) {
+      button.removeAttribute("aria-labelledby");
+      button.ariaLabel = `${button.closest("fieldset").querySelector("legend").textContent}: ${button.textContent}`;
+    }
+  }).observe(root, { subtree: true, childList: true, characterData: true });
+
   // The grid moves focus from cell to cell, never into a link.
   document.addEventListener("keydown", ({ key, target }) => {
     if (key !== "Enter") return;

@@ -39,8 +39,8 @@ def panel_packages(panels: Sequence[Panel]) -> list[Package]:
     return found
 
 
-def side_by_side(panels: Sequence[Panel]) -> Figure:
-    """Kernels on one scale of time and one of power."""
+def side_by_side(panels: Sequence[Panel], *, one_scale: bool = True) -> Figure:
+    """Kernels on one scale of power and, if asked, one of time."""
     longest_s = max(panel.kernel.duration_s for panel in panels)
     unit, per_s = style.time_unit(longest_s)
     traces: list[Trace] = []
@@ -50,11 +50,12 @@ def side_by_side(panels: Sequence[Panel]) -> Figure:
         left, right = place / len(panels) + 0.012, (place + 1) / len(panels) - 0.012
         own: dict[str, Any] = {"xaxis": f"x{suffix}", "showlegend": first}
         traces += stacked(bins, per_s, **own)
+        span = [0, (longest_s if one_scale else kernel.duration_s) * per_s]
         if kernel.power_limit_w:
-            traces.append(style.level("Power limit", [0, longest_s * per_s], kernel.power_limit_w, **own))
+            traces.append(style.level("Power limit", span, kernel.power_limit_w, **own))
         if clocks:
             traces.append(clock_trace(clocks, per_s, **own))
-        shared = {"range": [0, longest_s * per_s]} if first else {"matches": "x"}
+        shared = {"matches": "x"} if one_scale and not first else {"range": span}
         layout[f"xaxis{suffix}"] = axis(f"Time ({unit})", domain=[left, right], anchor="y", **shared)
         heading = {"text": f"<b>{title}</b><br>{literal(kernel.name, 46)}", "x": (left + right) / 2, "y": 1}
         where = {

@@ -50,7 +50,7 @@ def _body(request: Request) -> Parts:
     return [*parts, blocks.columns(*scatter, _shares(kernels)), rates]
 
 
-def side_by_side(store: Store, shown: Sequence[tuple[str, Profiled]]) -> Parts:
+def side_by_side(store: Store, shown: Sequence[tuple[str, Profiled]], *, one_scale: bool = True) -> Parts:
     """Titled kernels in one chart, over a drawing of the GPU that follows it."""
     panels = [
         figures.Panel(
@@ -58,7 +58,10 @@ def side_by_side(store: Store, shown: Sequence[tuple[str, Profiled]]) -> Parts:
         )
         for title, each in shown
     ]
-    return [blocks.chart(figures.side_by_side(panels)), blocks.package(figures.panel_packages(panels))]
+    return [
+        blocks.chart(figures.side_by_side(panels, one_scale=one_scale)),
+        blocks.package(figures.panel_packages(panels)),
+    ]
 
 
 def _panels(store: Store, subject: Profiled, parts: Sequence[Alone]) -> Component:

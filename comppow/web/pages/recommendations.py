@@ -85,7 +85,9 @@ def _body(request: Request) -> Parts:
         if sweep:
             parts += _charts(request, item, sweep, index, shown)
         parts += blocks.render(
-            words.details(shown, vendor_of(shown, item.meta.devices), _goal(request, item))
+            words.details(
+                shown, vendor_of(shown, item.meta.devices), words.goal_in_words(goal_for(request, item))
+            )
         )
         if len(found) > 1:
             parts.append(_all_workloads(request, item, found))
@@ -93,11 +95,6 @@ def _body(request: Request) -> Parts:
     if isinstance(stored, Advice):
         parts += blocks.render(advice_words.remainder(stored))
     return parts
-
-
-def _goal(request: Request, item: Item) -> str:
-    goal = goal_for(request, item)
-    return f"{goal}, counting {goal.host_power_w:g} W for the host" if goal.host_power_w else str(goal)
 
 
 def _main_figure(request: Request) -> Figure | None:
@@ -109,7 +106,7 @@ def _main_figure(request: Request) -> Figure | None:
     index, goal = request.index("workload", len(found)), goal_for(request, item)
     frontier = frontier_of(sweep, index, goal)
     budget_pct = None if goal.max_slowdown is None else round(100 * goal.max_slowdown, 6)
-    return frontier and frontier_figure(frontier, found[index], budget_pct)
+    return frontier_figure(frontier, found[index], budget_pct) if frontier else None
 
 
 def _key_figures(advice: Recommendation) -> Component:
