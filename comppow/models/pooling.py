@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from comppow.core.intervals import student_t as student_t
+from comppow.core.intervals import student_t
 from comppow.core.measurement import GAUGES, Measurement
 from comppow.core.setting import KNOBS
 from comppow.core.sweep import Choice

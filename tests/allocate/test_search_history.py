@@ -40,11 +40,10 @@ def test_history_is_of_the_same_model_and_never_the_simulators(store):
         put_sweep(store, sweep_of(*rows, gpus=(Gpu(id="0", model=model),), origin=origin))
 
     swept("gemm", "NVIDIA A100-SXM4-80GB")
-    swept("own", "A100")
     swept("other model", "A10")
     swept("no model", None)
     swept("made up", "A100", "simulated")
-    (response,) = stored_history(store, "A100", "measured", without={"own"})
+    (response,) = stored_history(store, "A100", "measured")
     # Time follows the clock, and energy stays, so power falls as time rises.
     assert response.log_time == pytest.approx(DEPTHS)
     assert np.interp(np.log(1.5), DEPTHS, response.log_power) == pytest.approx(-np.log(1.5))
@@ -64,3 +63,18 @@ def test_a_gemms_curve_does_not_steer_the_search_of_a_collective():
 
     assert visited(history_of([clock_table(scaling=1)])) == visited(())
     assert visited(history_of([clock_table(scaling=0.05)])) != visited(())
+
+
+def test_a_live_sweep_starts_from_the_stores_earlier_ones(store, cli):
+    def caps_tried():
+        advice = cli(
+            "sweep", "all-gather:4GB", "--device", "sim", "--knobs", "clock", "--max-points", 3, "--json"
+        )
+        (found,) = advice.json["recommendations"]
+        assert found["slowdown_pct"] <= 2
+        return set(store.get(advice.json["sweep_id"]).table("points")["clock_mhz"].dropna())
+
+    unaided = caps_tried()
+    assert caps_tried() == unaided  # Two caps are too few to learn from.
+    cli("sweep", "all-gather:1GB", "--device", "sim", "--knobs", "clock")
+    assert caps_tried() != unaided

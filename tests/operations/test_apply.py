@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from comppow.core.gpu import Gpu
+from comppow.core.gpu_model import same_model
 from comppow.core.setting import Setting
 from comppow.devices.simulated.chip import Chip
 from comppow.operations.apply import proof
-from comppow.operations.recommend.applicable import same_model
 from tests import needs
 from tests.rigs import amd_tree, fake_amdsmi, fake_nvml
 from tests.rigs.cappable_node import FACTORY, CappableNode, recommendation, stored_advice

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from statistics import fmean, median, stdev
+from statistics import fmean, median
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,14 @@ from comppow.analysis.energy import Series, power_w, series
 from comppow.analysis.jostling import jostling
 from comppow.core import signals
 from comppow.core.errors import DeviceError
+from comppow.core.intervals import half_width_of_mean
 from comppow.core.measurement import Measurement
 from comppow.core.recording import Track
 from comppow.core.sweep import JOSTLING, OPERATOR_ENDS
 from comppow.core.units import NS_PER_S
 from comppow.core.workload import Workload
 from comppow.devices.interfaces import Execution
-from comppow.models.pooling import means, student_t
+from comppow.models.pooling import means
 
 _GAUGES = {
     "achieved_clock_mhz": signals.CLOCK,
@@ -150,5 +151,5 @@ def _operator_ends(burst: list[Execution], workload: Workload) -> dict[str, floa
 
 
 def _interval(values: Sequence[float]) -> tuple[float, float]:
-    half = student_t(len(values) - 1) * stdev(values) / len(values) ** 0.5
+    half = half_width_of_mean(values)
     return fmean(values) - half, fmean(values) + half

@@ -24,6 +24,8 @@ from comppow.core.verdict import Verdict
 from comppow.core.workload import Workload
 from comppow.devices.factory import Node
 from comppow.devices.pytorch.runner import compute_cus
+from comppow.models.surrogate.posterior import Prior
+from comppow.operations.recommend.history import history_of
 from comppow.store.item import Item
 from comppow.store.store import Store
 from comppow.store.sweep_checkpoints import Checkpoint, checkpoint
@@ -67,7 +69,7 @@ def measure_sweep(
         raise InputError(
             "--limit bounds a job's own metrics, which `comppow advise` measures and `sweep` does not."
         )
-    searches, warnings = _searches(node, workloads, method)
+    searches, warnings = _searches(store, node, workloads, method)
     mask = compute_cus() if node.origin == "measured" else None
     identity = [
         os.uname().nodename,
@@ -110,9 +112,10 @@ def measure_sweep(
 
 
 def _searches(
-    node: Node, workloads: Sequence[Workload], method: Method
+    store: Store, node: Node, workloads: Sequence[Workload], method: Method
 ) -> tuple[dict[Workload, Search], list[str]]:
     knobs, warnings = ([], []) if method.choices else usable_knobs(node.devices, workloads, method.knobs)
+    prior = Prior(history=history_of(store, node.gpus[0].model, node.origin))
     searches = {}
     for workload in workloads:
         own = [knob for knob in knobs if knob != "comm_cus" or workload.communicates]
@@ -122,6 +125,7 @@ def _searches(
             goal=per_gpu(method.goal, len(node.devices)),
             max_points=method.max_points or _POINTS.get(len(own), _POINTS[2]),
             workload=str(workload),
+            prior=prior,
             critical=method.critical and hinted_operation(str(workload), method.critical),
         )
     return searches, warnings
