@@ -7,8 +7,6 @@ from comppow.core.signals import DIES, TOTAL
 
 IDLE_ACTIVITY_PCT = 1.0
 """A GPU whose mean compute activity is lower did no work. Drivers report whole percents."""
-IDLE_MEAN_POWER = 0.2
-"""Of the GPU's full power, where activity is unknown. An idle MI300X draws 140 of 750 W, and an H100 less."""
 
 
 class JobUsage(msgspec.Struct, frozen=True, kw_only=True):
@@ -65,11 +63,6 @@ class GpuUse(msgspec.Struct, frozen=True, kw_only=True):
         if self.activity_pct is not None:
             return self.activity_pct < IDLE_ACTIVITY_PCT
         return self.low_power
-
-
-def draws_little(energy_j: float, duration_s: float, full_power_w: float | None) -> bool | None:
-    """Whether a GPU's mean power is that of an idle one; None if its full power is unknown."""
-    return energy_j < IDLE_MEAN_POWER * full_power_w * duration_s if full_power_w else None
 
 
 def with_use(usage: JobUsage, uses: list[GpuUse]) -> JobUsage:

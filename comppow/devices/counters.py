@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from comppow.core.errors import DeviceError
-from comppow.core.job_usage import GpuUse, draws_little
+from comppow.core.job_usage import GpuUse
 from comppow.core.signals import TOTAL
 from comppow.devices.amd import gpu_metrics, sysfs
 from comppow.devices.amd.pm_metrics import layout, trust
@@ -19,6 +19,8 @@ _CLOCK_DRIFT, _CLOCK_LAG_S = 0.01, 1.0
 _WITNESS_TOLERANCE = 0.03
 _NEAR_LIMIT = 0.9
 """An idle MI300A counts every tick as limited, so time at the limit is held to what the energy allows."""
+_IDLE_MEAN_POWER = 0.2
+"""Of the GPU's full power, where activity is unknown. An idle MI300X draws 140 of 750 W, and an H100 less."""
 _POWER_POLICY = 0
 """NVML_PERF_POLICY_POWER."""
 
@@ -69,7 +71,7 @@ def use_between(start: Counters, end: Counters) -> GpuUse:
     return GpuUse(
         energy_j={TOTAL: total_j},
         limited_s=_rise(start.limited_s, end.limited_s),
-        low_power=draws_little(total_j, elapsed_s, end.full_power_w),
+        low_power=_draws_little(total_j, elapsed_s, end.full_power_w),
     )
 
 
@@ -99,12 +101,20 @@ def _from_tables(first: bytes, last: bytes, elapsed_s: float) -> GpuUse | None:
     limited_s = firmware_s * ((end.limited_ticks - start.limited_ticks) % 2**32) / ticks
     if end.power_limit:
         limited_s = min(limited_s, energy_j[TOTAL] / (_NEAR_LIMIT * end.power_limit * Q10))
+    low_power = _draws_little(energy_j[TOTAL], firmware_s, end.power_limit * Q10)
+    # An accumulator that still reads 0 is unfilled, unless the GPU's power agrees that it has never worked.
+    activity_known = (end.busy or low_power) and 0 <= activity_pct <= 101
     return GpuUse(
         energy_j=energy_j,
-        activity_pct=min(activity_pct, 100) if end.busy and 0 <= activity_pct <= 101 else None,
+        activity_pct=min(activity_pct, 100) if activity_known else None,
         limited_s=limited_s if limited_s <= firmware_s else None,
-        low_power=draws_little(energy_j[TOTAL], firmware_s, end.power_limit * Q10),
+        low_power=low_power,
     )
+
+
+def _draws_little(energy_j: float, duration_s: float, full_power_w: float | None) -> bool | None:
+    """Whether a GPU's mean power is that of an idle one; None if its full power is unknown."""
+    return energy_j < _IDLE_MEAN_POWER * full_power_w * duration_s if full_power_w else None
 
 
 def _ticks(start: Table, end: Table, firmware_s: float) -> int:

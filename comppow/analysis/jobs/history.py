@@ -13,7 +13,7 @@ from comppow.core import signals
 from comppow.core.errors import InputError
 from comppow.core.gpu import Gpu
 from comppow.core.holes import holes
-from comppow.core.job_usage import GpuUse, JobUsage, draws_little, estimated, with_use
+from comppow.core.job_usage import GpuUse, JobUsage, estimated, with_use
 from comppow.core.origin import Origin
 from comppow.core.recording import Track
 from comppow.core.units import NS_PER_S
@@ -23,8 +23,8 @@ _MOST_UNSEEN = 0.01
 """Of a job's time. With more of it missing from the history, its energy is unknown."""
 _FEWEST_READINGS = 4
 """The readings at a job's two ends also hold its neighbours' power, which with fewer is most of the answer."""
-_IDLE_OF_HIGHEST = 0.3
-"""Where no limit is logged, a GPU that stays under this share of its model's highest power is idle."""
+_IDLE_PEAK_POWER = 0.3
+"""Of its full power. A GPU that stays below this is idle: an MI300X then draws 0.19 of it."""
 _STAMP_NS = NS_PER_S
 """sacct's times are whole seconds."""
 
@@ -48,6 +48,9 @@ class _Seen:
     step_ns: int
     lowest_w: float
     highest_w: float
+    limit_w: float
+    """0 where the history does not say."""
+    peaks_w: dict[int, float] = field(default_factory=dict)
     uses: dict[int, GpuUse | None] = field(default_factory=dict)
 
 
@@ -116,7 +119,7 @@ def _watch(
         raise InputError(
             f"The history has no power for the jobs' nodes, such as {next(iter(runs_on))}. It has: {known}."
         )
-    _judge_by_highest([gpu for gpus in seen.values() for gpu in gpus], (end_ns - start_ns) / NS_PER_S)
+    _mark_low_power([gpu for gpus in seen.values() for gpu in gpus])
     return seen
 
 
@@ -129,12 +132,14 @@ def _short_name(host: str) -> str:
 def _watch_gpu(
     gpu: Gpu, samples: pd.DataFrame, places: list[int], start_ns: _Times, end_ns: _Times
 ) -> _Seen | None:
-    watts = power_w(samples, signals.TOTAL)[1]
+    time_ns, watts = power_w(samples, signals.TOTAL)
     total = cumulative_j(samples, signals.TOTAL)
     if total is None or not len(watts):
         return None
     step_ns = int(np.median(np.diff(total[0])))
-    seen = _Seen(gpu, step_ns, *np.quantile(watts, [0.02, 0.995]))
+    lowest_w, highest_w = np.quantile(watts, [0.02, 0.995])
+    limit_w = np.max(series(samples, signals.POWER_LIMIT)[1], initial=gpu.power_limit_w or 0.0)
+    seen = _Seen(gpu, step_ns, lowest_w, highest_w, float(limit_w))
     energies_j = {
         part: _energy_j(samples, part, start_ns, end_ns, step_ns) for part in (signals.TOTAL, *signals.DIES)
     }
@@ -143,17 +148,17 @@ def _watch_gpu(
     activity_pct = _mean(samples, signals.COMPUTE_ACTIVITY, start_ns + margin_ns, end_ns - margin_ns)
     limited = series(samples, signals.LIMITED)
     limited_s = rise_between(limited, start_ns, end_ns) if len(limited[0]) > 1 else None
-    full_w = max([gpu.power_limit_w or 0.0, np.max(series(samples, signals.POWER_LIMIT)[1], initial=0.0)])
+    firsts, lasts = np.searchsorted(time_ns, [start_ns + margin_ns, end_ns - margin_ns])
     for row, place in enumerate(places):
         energy_j = {part: float(each[row]) for part, each in energies_j.items() if np.isfinite(each[row])}
         seen.uses[place] = None
         if signals.TOTAL in energy_j:
-            duration_s = (end_ns[row] - start_ns[row]) / NS_PER_S
+            if firsts[row] < lasts[row]:
+                seen.peaks_w[place] = watts[firsts[row] : lasts[row]].max()
             seen.uses[place] = GpuUse(
                 energy_j=energy_j,
                 activity_pct=None if np.isnan(activity_pct[row]) else float(activity_pct[row]),
                 limited_s=None if limited_s is None else float(limited_s[row]),
-                low_power=draws_little(energy_j[signals.TOTAL], float(duration_s), float(full_w)),
             )
     return seen
 
@@ -190,17 +195,18 @@ def _mean(samples: pd.DataFrame, signal: str, start_ns: _Times, end_ns: _Times) 
     return np.where(last > first, (sums[last] - sums[first]) / np.maximum(last - first, 1), np.nan)
 
 
-def _judge_by_highest(gpus: Sequence[_Seen], durations_s: NDArray[np.float64]) -> None:
-    """Tell low power without a limit, for models that the history shows both idle and loaded."""
+def _mark_low_power(gpus: Sequence[_Seen]) -> None:
+    """A GPU's full power is its limit, or else its model's highest, if the history shows that model idle too."""
     for model in {each.gpu.model for each in gpus}:
         alike = [each for each in gpus if each.gpu.model == model]
-        threshold_w = _IDLE_OF_HIGHEST * max(each.highest_w for each in alike)
-        if min(each.lowest_w for each in alike) >= threshold_w:
-            continue
+        highest_w = max(each.highest_w for each in alike)
+        seen_idle = min(each.lowest_w for each in alike) < _IDLE_PEAK_POWER * highest_w
         for gpu in alike:
-            for place, use in gpu.uses.items():
-                if use and use.low_power is None:
-                    low = use.energy_j[signals.TOTAL] < threshold_w * durations_s[place]
+            if not gpu.limit_w and not seen_idle:
+                continue
+            for place, peak_w in gpu.peaks_w.items():
+                if use := gpu.uses[place]:
+                    low = peak_w < _IDLE_PEAK_POWER * (gpu.limit_w or highest_w)
                     gpu.uses[place] = replace(use, low_power=bool(low))
 
 
