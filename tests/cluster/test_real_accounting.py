@@ -37,7 +37,7 @@ def week():
         def work(seconds, workload):
             return f"timeout {seconds} {cluster.job('--steps', 10**6, '--quiet', workload)}"
 
-        idle = submit("nobody", "sleep 9", "-w", "n1", "-J", ODD_NAME, "-A", "vision")
+        idle = submit("nobody", "sleep 12", "-w", "n1", "-J", ODD_NAME, "-A", "vision")
         array = submit("daemon", work(4, GATHER), "-w", "n2", "-J", "gather", "-A", "physics", "--array=3-4")
         cancelled = submit("nobody", work(200, GEMM), "-w", "n1")
         wide = submit("daemon", work(5, GEMM), "-N2", "-J", "wide", "--comment=comppow:v1:power_cap_w=500")
@@ -84,7 +84,6 @@ def test_each_job_is_accounted_within_1_percent_for_each_component(week, hooked)
             assert row["start_ns"] < began_ns < row["end_ns"] - 3.9e9
         for part in COMPONENTS:
             expected = sum(true_j(week, row["node"], part, row["start_ns"], row["end_ns"]) for row in rows)
-            print(name, part, job["energy_j"][part] / expected - 1)
             assert job["energy_j"][part] == pytest.approx(expected, rel=0.01)
 
 
@@ -124,9 +123,12 @@ def test_sacct_joined_to_a_prometheus_history_agrees(week, hooked, cli, tmp_path
     assert (joined[0]["job"], len(joined)) == (week.idle, 5)
     for job in joined:
         own = hooked[job["job"]]
-        assert [job[key] for key in ("name", "user", "gpus")] == [
-            own[key] for key in ("name", "user", "gpus")
-        ]
+        # slurmdbd itself turns quotes into backticks.
+        assert (job["name"], job["user"], job["gpus"]) == (
+            own["name"].replace('"', "`"),
+            own["user"],
+            own["gpus"],
+        )
         assert (job["wasted_j"] > 0) == (own["wasted_j"] > 0)
         # sacct's whole seconds start before the Prolog and end before the Epilog. That edge is all that differs.
         start_ns, end_ns = (np.datetime64(job[key][:19], "ns").astype(int) for key in ("start", "end"))
@@ -135,5 +137,4 @@ def test_sacct_joined_to_a_prometheus_history_agrees(week, hooked, cli, tmp_path
             - true_j(week, row["node"], "total", end_ns, row["end_ns"])
             for row in rows_of(week, own)
         )
-        print(job["job"], job["energy_j"]["total"], own["energy_j"]["total"], edges_j)
         assert job["energy_j"]["total"] - edges_j == pytest.approx(own["energy_j"]["total"], rel=0.03)

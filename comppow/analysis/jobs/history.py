@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from comppow.analysis.energy import cumulative_j, power_w, rise_between, series
+from comppow.analysis.energy import cumulative_j, known_ns, power_w, rise_between, series
 from comppow.core import signals
 from comppow.core.errors import InputError
 from comppow.core.gpu import Gpu
@@ -174,12 +174,12 @@ def _energy_j(
     duration_ns = end_ns - start_ns
     within_ns = np.clip(end_ns, time_ns[0], time_ns[-1]) - np.clip(start_ns, time_ns[0], time_ns[-1])
     in_holes = time_ns, np.append(0.0, np.cumsum(np.diff(time_ns) * holes(time_ns)))
-    unseen_ns = rise_between(in_holes, start_ns, end_ns)
-    if len(series(samples, signals.energy(component))[0]) > 1:
-        # A counter runs on through a hole, so only a hole at a job's start or end hides anything.
-        first_ns = time_ns[np.minimum(np.searchsorted(time_ns, start_ns), len(time_ns) - 1)]
-        last_ns = time_ns[np.maximum(np.searchsorted(time_ns, end_ns, "right") - 1, 0)]
-        unseen_ns -= np.maximum(rise_between(in_holes, first_ns, last_ns), 0)
+    # A counter runs on through a hole, but does not tell how much of it fell before a job's start or end.
+    first_ns = time_ns[np.minimum(np.searchsorted(time_ns, start_ns), len(time_ns) - 1)]
+    last_ns = time_ns[np.maximum(np.searchsorted(time_ns, end_ns, "right") - 1, 0)]
+    inner_ns = np.maximum(rise_between(in_holes, first_ns, last_ns), 0)
+    at_the_ends_ns = rise_between(in_holes, start_ns, end_ns) - inner_ns
+    unseen_ns = np.maximum(at_the_ends_ns, within_ns - known_ns(samples, counter, start_ns, end_ns))
     allowed_ns = _MOST_UNSEEN * duration_ns
     # A history ends up to one reading before the moment that it was asked for.
     covered = (unseen_ns <= allowed_ns) & (duration_ns - within_ns <= np.maximum(allowed_ns, step_ns))
