@@ -99,7 +99,7 @@ def test_earlier_readings_spare_the_search_and_confirm_nothing():
     assert len(searched) <= 2 < len(dict(known))
     assert resumed.verdict().outcome == "gain"
     assert (
-        experiment_on(VirtualJob(KNEE, CALM), max_time_s=15, known=known).verdict().outcome == "inconclusive"
+        experiment_on(VirtualJob(KNEE, CALM), max_time_s=25, known=known).verdict().outcome == "inconclusive"
     )
 
 

@@ -21,6 +21,9 @@ Z_95 = 1.96
 _LEAST_NOISE = 1e-4
 _ASSUMED_NOISE = 0.005
 """Of a pair, until the default has been read twice, where a reading states no interval of its own."""
+_MOST_DEFAULTS_FREEDOM = 4
+_BETWEEN_TWO = 0.78
+"""The variance of a reading held to two of the default, weighted 2 to 1, over that of one held to one."""
 _OUTLYING = 4.5
 """In median sizes of a difference, which makes three standard deviations."""
 
@@ -94,7 +97,10 @@ class Evidence:
         return worst
 
     def _noise(self) -> Noise:
-        """Two successive readings of the default are a pair whose true difference is zero."""
+        """From the scatter of each choice's repeats, and from successive readings of the default.
+
+        Those are a pair whose true difference is zero, but they lie further apart, so they give way to repeats.
+        """
         defaults = self._groups[self.baseline]
         steps = np.abs(np.diff([log_cost(each) for each in defaults], axis=0))
         if len(steps):
@@ -103,9 +109,13 @@ class Evidence:
             _ASSUMED_NOISE if half is None else math.sqrt(2) * half / Z_95
             for half in half_widths(defaults[0])
         ]
-        deviation = np.sqrt(np.mean(np.vstack([steps, stated]) ** 2, axis=0))
+        variance = np.mean(np.vstack([steps, stated]) ** 2, axis=0)
         # Successive differences share their readings, which leaves them two thirds of their freedom.
-        return Noise(np.maximum(deviation, _LEAST_NOISE), 2 * len(steps) // 3)
+        freedom = min(2 * len(steps) // 3, _MOST_DEFAULTS_FREEDOM)
+        repeats = sum(len(each) - 1 for each in self._differences.values())
+        squares = sum(trimmed(each)[1] for each in self._differences.values()) / _BETWEEN_TWO
+        variance = (max(freedom, 1) * variance + squares) / (max(freedom, 1) + repeats)
+        return Noise(np.maximum(np.sqrt(variance), _LEAST_NOISE), freedom + repeats)
 
 
 def _differences(readings: Sequence[Reading], baseline: Choice) -> dict[Choice, Array]:

@@ -39,12 +39,12 @@ def _floor(cap: Cap, choices: Sequence[Choice], pool: Pool, goal: Goal) -> float
         level: each for choice, each in pool.measurements.items() if (level := getattr(choice.setting, cap))
     }
     slowest_s = math.inf if goal.max_slowdown is None else base.time_s * (1 + goal.max_slowdown)
-    # Time only rises as a cap falls, so nothing is to be had under the lowest caps that were likely too slow.
-    too_slow = takewhile(lambda level: _likely_least_s(tried[level]) > slowest_s, sorted(tried))
+    # Time only rises as a cap falls, so nothing is to be had under the lowest caps that were surely too slow.
+    too_slow = takewhile(lambda level: _least_s(tried[level]) > slowest_s, sorted(tried))
     lowest = min(max(offered, default=0), running_at or math.inf, *tried)
     return float(max([_LARGEST_STEP * lowest, *too_slow]))
 
 
-def _likely_least_s(measured: Measurement) -> float:
-    """Its time, less one standard error."""
-    return measured.time_s * (1 - (half_widths(measured)[0] or 0) / 2)
+def _least_s(measured: Measurement) -> float:
+    """The low end of its time's interval."""
+    return measured.time_s * (1 - (half_widths(measured)[0] or 0))

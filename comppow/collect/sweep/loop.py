@@ -40,7 +40,7 @@ _SPARE_TIME = 0.05
 """Kept back when a trial is planned, since readings vary in length."""
 _RULED_OUT = 0.05
 """The chance of a worthwhile gain under which there is none."""
-_LEAST_IMPROVEMENT, _LEAST_IMPROVEMENT_SHARE = 0.001, 0.01
+_LEAST_IMPROVEMENT, _LEAST_IMPROVEMENT_SHARE = 0.001, 0.02
 """What a further trial must be expected to add to a confirmed gain: in all, and as a share of that gain."""
 _MOST_TRIALS = 12
 _MOST_SETTLING_PAIRS = 2000
