@@ -66,8 +66,8 @@ def main(count, method=answer):
         f"for the mean job of the {worth.sum()} that can save {WORTHWHILE:.0%}."
     )
     flat = curve(lambda share: 0, lambda share: 1)
-    idle = Counter(method(VirtualJob(flat, seed=count + seed)).outcome for seed in range(count // 2))
-    print(f"{count // 2} jobs on which caps have no effect: {dict(idle)}.")
+    idle = Counter(method(VirtualJob(flat, seed=count + seed)).outcome for seed in range(count // 3))
+    print(f"{count // 3} jobs on which caps have no effect: {dict(idle)}.")
 
 
 if __name__ == "__main__":

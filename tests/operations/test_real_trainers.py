@@ -25,6 +25,8 @@ BATCH = "all-gather:40GB"
 """Two of them and the framework's own work make a step of a quarter of a second."""
 BUDGET = 0.02
 
+pytestmark = pytest.mark.timeout(600)
+
 
 def comppow(folder, *arguments):
     places = {f"COMPPOW_{name}": str(folder / name) for name in ("SYSFS", "STORE", "JOURNAL")}

@@ -26,7 +26,7 @@ from comppow.devices.interfaces import Burst
 from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from comppow.store.spool.marks import Mark
-from comppow.store.sweeps import write_sweep
+from comppow.store.sweeps import put_sweep
 from tests.rigs.simulation import Truth, node_of, simulated_device, true_measurement
 
 GEMM, ALL_GATHER = "gemm:16384x106496x8192", "all-gather:26.5GB"
@@ -136,7 +136,7 @@ def stored_sweep(store, chip, workloads, clocks_mhz=(None, 1900, 1700, 1400, 125
         for workload in dict.fromkeys(workloads)
         for setting in settings
     ]
-    return write_sweep(store, Sweep(points=tuple(points), origin="simulated"), Meta(kind="sweep"))
+    return put_sweep(store, Sweep(points=tuple(points), origin="simulated"))
 
 
 def stored_trace(store, chip, workloads):

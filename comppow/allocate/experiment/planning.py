@@ -18,7 +18,7 @@ from comppow.core.sweep import Choice
 from comppow.core.verdict import Ratio
 from comppow.models.binding import faults, may_bind, sound
 from comppow.models.pooling import Pool, half_widths
-from comppow.models.surrogate.posterior import Belief, Guess, nearby
+from comppow.models.surrogate.posterior import Belief, Guess, Prior, nearby
 from comppow.models.surrogate.prior import Array
 
 WORTHWHILE = 0.01
@@ -30,9 +30,12 @@ _MISFIT = 0.04
 """Of a setting's slowdown: one that is far over the budget says less about those near it."""
 _ENOUGH, _ENOUGH_IF_EAGER = 0.97, 0.75
 """The shortest trial is taken that promises this share of what the best length does."""
-_SETTLING = 0.9
-BOLD = 0.3
-DARING = 0.5
+_SETTLING = 0.75
+"""Of the best chance. A new experiment also searches for longer, which makes up the rest."""
+_BOLDNESS = 0.3
+"""The power to which a chance is raised when aiming. Under 1, a choice at the edge of the bounds wins."""
+_DARING = 0.5
+"""A first trial that fails is given up early and followed by a milder one, so its risk counts for only half."""
 _IGNORED_CAPS_AS_PROOF = 2
 
 
@@ -50,8 +53,6 @@ class Plan(NamedTuple):
 
     choice: Choice
     pairs: int
-    chance: float
-    """That it passes."""
     value: float
     """The gain to expect from it beyond what is already confirmed, as a fraction."""
 
@@ -59,7 +60,7 @@ class Plan(NamedTuple):
 class Prospects:
     """What the surrogate expects of each choice, given the evidence. Arrays are [plausible chip, choice]."""
 
-    def __init__(self, evidence: Evidence, choices: Sequence[Choice], goal: Goal) -> None:
+    def __init__(self, evidence: Evidence, choices: Sequence[Choice], goal: Goal, prior: Prior | None = None) -> None:
         pool = evidence.pool()
         self.choices = _open_choices(choices, pool, evidence.failed)
         self.ignored = [choice for choice, fault in faults(pool).items() if not fault.applied]
@@ -75,7 +76,7 @@ class Prospects:
             return
         trusted = sound(pool)
         best = min(trusted.measurements, key=lambda each: self._rank(trusted.measurements[each]))
-        belief = Belief(_roughened(nearby(trusted, best), evidence.modelled_base), choices)
+        belief = Belief(_roughened(nearby(trusted, best), evidence.modelled_base), choices, prior=prior)
         self._weights = belief.weights
         self._time = _with_own_readings(belief.time(self.choices, noise=False), self.choices, pool, 0)
         self._power = _with_own_readings(belief.power(self.choices, noise=False), self.choices, pool, 1)
@@ -109,9 +110,8 @@ class Prospects:
 
     def boldest(self) -> Choice:
         """The choice to take if trials had no noise. It lies at the edge of the bounds, where aim matters."""
-        return self.choices[
-            int((self._weights @ (self._chance(np.zeros(2), np.zeros(2)) ** BOLD * self._gain)).argmax())
-        ]
+        chance = self._chance(np.zeros(2), np.zeros(2))
+        return self.choices[int((self._weights @ (chance**_BOLDNESS * self._gain)).argmax())]
 
     def _plan(self, pairs: int, confirmed: Confirmed | None) -> Plan:
         chance = self._chance_in(pairs)
@@ -126,10 +126,12 @@ class Prospects:
                 else confirmed.gain
             )
             prize = self._gain - held
+        passing = self._weights @ chance
         values = self._weights @ (chance * np.maximum(prize, 0))
-        values = values * np.maximum(self._weights @ chance, 1e-9) ** -(DARING if confirmed is None else 0)
+        if confirmed is None:
+            values /= np.maximum(passing, 1e-9) ** _DARING
         best = int(values.argmax())
-        return Plan(self.choices[best], pairs, float(self._weights @ chance[:, best]), float(values[best]))
+        return Plan(self.choices[best], pairs, float(values[best]))
 
     def _chance(self, margin: Array, error: Array) -> Array:
         """That a trial passes, if it ends with these half-widths and standard errors of time and energy."""

@@ -31,7 +31,7 @@ from comppow.devices.interfaces import Clock
 from comppow.models.binding import may_bind
 from comppow.models.pooling import Reading, baseline_of, usable
 
-SEARCH_SHARE = 0.35
+SEARCH_SHARE = 0.25
 """Of the time. This and the next two were chosen on `benchmarks/experiment.py`."""
 _SHORT_TRIAL = 6
 """In pairs. A longer trial is first aimed with more search, since a miss would cost too much."""
@@ -315,7 +315,7 @@ class Experiment:
             choices = within_reach(search.choices, pool, search.goal)
         else:
             choices = [each for each in search.choices if each in pool.measurements]
-        return Prospects(evidence, [each for each in choices if each not in self.impossible], search.goal)
+        return Prospects(evidence, [each for each in choices if each not in self.impossible], search.goal, search.prior)
 
     def _pairs_left(self, most: int) -> int:
         return int(min(most, (1 - _SPARE_TIME) * self._left_s / (2 * self._reading_s)))

@@ -33,7 +33,7 @@ _SWITCH_S = {"nvidia": 0.5}
 _USUAL_SWITCH_S = 0.02
 _SETTLING_SHARE = 0.2
 """Of the shortest block. A power cap needs that to settle, and a queue of short steps to drain."""
-_LEAST_INTERVALS, _MOST_INTERVALS = 3, 16
+_LEAST_INTERVALS, _MOST_INTERVALS = 3, 12
 _BLOCK_ERROR = 0.005
 """Noisy steps lengthen a block until its mean is this exact, so that less time goes on switching."""
 _STEADY_TIME, _STEADY_POWER = 0.05, 0.10
@@ -50,7 +50,8 @@ _PATIENCE_BLOCKS, _LEAST_PATIENCE_S = 40, 60
 _BUSY_PCT = 30
 _ENDED_S = 600
 """An attached job that has made no step for so long has ended."""
-_POLL_S = (0.02, 0.5)
+_POLL_S = (0.02, 1.5)
+"""The shortest and the longest wait between looks at the job."""
 
 Start = Callable[[Choice, StepDefinition | None], StepCounter]
 """Launches the job in a choice's environment, or finds it running, and counts its steps in the given way."""
@@ -206,14 +207,18 @@ class StepBench:
 
     def _wait_for_block(self, choice: Choice) -> Steps:
         assert self.counter
+        missing = 0.0
         while True:
-            self._pause()
+            self._pause(missing)
+            missing = 0.0
             steps = self._steps = self.counter.poll()
             if len(steps.time_ns) and steps.time_ns[-1] > self._heard_ns:
                 self._heard_ns = int(steps.time_ns[-1])
                 self._interval_s = float(np.median(steps.duration_s[-_MOST_INTERVALS:])) if len(steps) else 0
                 self._hold(choice)
-                if self._is_whole(block := steps.between(self._settled_ns)):
+                block = steps.between(self._settled_ns)
+                missing = self._missing_intervals(block)
+                if missing <= 0:
                     return block
             elif not self._heard_ns:
                 self._check_patience()
@@ -222,9 +227,10 @@ class StepBench:
                 if self._pacing.attached and self._silent_s > max(_ENDED_S, 10 * self._interval_s):
                     raise FinishedError(f"No step was seen for {format_seconds(round(self._silent_s))}.")
 
-    def _pause(self) -> None:
+    def _pause(self, intervals: float = 0) -> None:
+        """Wait for all but the last of so many intervals, and at least for a quarter of one."""
         try:
-            self._session.pause(float(np.clip(self._interval_s / 4, *_POLL_S)))
+            self._session.pause(float(np.clip(self._interval_s * max(intervals - 1, 0.25), *_POLL_S)))
         except HaltError as error:
             hung = self._heard_ns and self._silent_s > max(
                 _PAUSED_INTERVALS * self._interval_s, self._block_s
@@ -234,11 +240,13 @@ class StepBench:
                 raise LaunchError(f"{error} {silence}") from error
             raise
 
-    def _is_whole(self, block: Steps) -> bool:
+    def _missing_intervals(self, block: Steps) -> float:
+        """How many more a block needs. It is whole at zero or less."""
         if len(block) < _LEAST_INTERVALS:
-            return False
+            return _LEAST_INTERVALS - len(block)
         wanted = np.clip((block.noise / _BLOCK_ERROR) ** 2, _LEAST_INTERVALS, _MOST_INTERVALS)
-        return bool(block.steady.sum() >= wanted and block.duration_s[block.steady].sum() >= self._block_s)
+        missing_s = self._block_s - block.duration_s[block.steady].sum()
+        return float(max(wanted - block.steady.sum(), missing_s / self._interval_s))
 
     @property
     def _silent_s(self) -> float:
