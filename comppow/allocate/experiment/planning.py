@@ -60,7 +60,9 @@ class Plan(NamedTuple):
 class Prospects:
     """What the surrogate expects of each choice, given the evidence. Arrays are [plausible chip, choice]."""
 
-    def __init__(self, evidence: Evidence, choices: Sequence[Choice], goal: Goal, prior: Prior | None = None) -> None:
+    def __init__(
+        self, evidence: Evidence, choices: Sequence[Choice], goal: Goal, prior: Prior | None = None
+    ) -> None:
         pool = evidence.pool()
         self.choices = _open_choices(choices, pool, evidence.failed)
         self.ignored = [choice for choice, fault in faults(pool).items() if not fault.applied]

@@ -230,6 +230,8 @@ class Experiment:
 
     def _confirm(self, design: Design) -> None:
         most_pairs = design.most_pairs
+        if len(self._durations_s) < 2 and design.live:
+            self.open(self._baseline)  # A resumed job has yet to show how long a reading takes.
         for _ in range(_MOST_TRIALS):
             prospects = self._prospects(design)
             plan = prospects.best_plan(self._pairs_left(most_pairs), self.confirmed, eager=design.eager)
@@ -280,7 +282,9 @@ class Experiment:
         return True
 
     def _read(self, choice: Choice, stage: Stage, subject: Choice, readings_left: float) -> Measurement:
-        left_s = min(readings_left * self._reading_s, self._left_s) if self._durations_s else None
+        left_s = None
+        if len(self._durations_s) > 1:
+            left_s = min(readings_left * self._reading_s, self._left_s)
         self._on_status(Status(stage, choice, subject, self._spent_s, left_s))
         start_ns = self._clock.now_ns()
         measured = self._measure(choice)
@@ -315,7 +319,9 @@ class Experiment:
             choices = within_reach(search.choices, pool, search.goal)
         else:
             choices = [each for each in search.choices if each in pool.measurements]
-        return Prospects(evidence, [each for each in choices if each not in self.impossible], search.goal, search.prior)
+        return Prospects(
+            evidence, [each for each in choices if each not in self.impossible], search.goal, search.prior
+        )
 
     def _pairs_left(self, most: int) -> int:
         return int(min(most, (1 - _SPARE_TIME) * self._left_s / (2 * self._reading_s)))
