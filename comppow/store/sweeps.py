@@ -14,7 +14,7 @@ from comppow.core.signals import COMPONENTS, energy
 from comppow.core.sweep import Choice, Point, Sweep
 from comppow.core.text import counted
 from comppow.store.draft import drafting
-from comppow.store.item import Item, Meta
+from comppow.store.item import Item
 from comppow.store.results import get_result, publish
 from comppow.store.store import Store
 
@@ -55,14 +55,6 @@ def put_sweep(
     with drafting(store.path) as draft:
         draft.add("points", _frame(sweep))
         return publish(draft, summary, devices=sweep.gpus, labels=labels)
-
-
-def write_sweep(store: Store, sweep: Sweep, meta: Meta, details: Mapping[str, Any] | None = None) -> Item:
-    header = {
-        key: getattr(meta, key) for key in ("name", "headline", "command", "sources", "group", "partial")
-    }
-    about = SweepSummary(**header, **(details or {}))
-    return put_sweep(store, sweep, about, labels=meta.labels)
 
 
 def read_sweep(item: Item) -> Sweep:
