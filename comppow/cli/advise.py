@@ -15,6 +15,7 @@ from comppow.cli.importing import ColumnMap, Dates, Gpus, Interval, Offset
 from comppow.cli.options import AsJson, DeviceSpec, Name, StorePath
 from comppow.cli.output import emit, note, progress_bar
 from comppow.cli.recovery import recovered
+from comppow.cli.steering import lead_or_follow
 from comppow.core.errors import InputError, StoreError
 from comppow.core.results.advice import Advice
 from comppow.core.units import parse_seconds
@@ -121,6 +122,8 @@ def command(
             log=log,
             typed=typed,
         )
+        request.check()
+        lead_or_follow(target, request.subject, device)
         advice, status = advise_job(
             target, request, tell=lambda text: note(f"comppow: {text}"), device=device, name=name
         )

@@ -8,6 +8,7 @@ from typer import Option
 from comppow.cli.options import AsJson, DeviceSpec, ItemId, JobCommand, Name, StorePath
 from comppow.cli.output import emit, note
 from comppow.cli.recovery import recovered
+from comppow.cli.steering import lead_or_follow
 from comppow.operations.apply.holding import apply_item
 from comppow.store.store import Store
 
@@ -39,6 +40,8 @@ def command(
     Example:
       comppow apply latest -- torchrun --nproc-per-node 8 train.py
     """
+    if job and not dry_run:
+        lead_or_follow(Store(store), job, device)
     result = apply_item(
         recovered(Store(store)),
         item,

@@ -1,8 +1,9 @@
-"""The end of a command that recorded a job."""
+"""The start and the end of a command that recorded a job."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
@@ -10,6 +11,16 @@ from comppow.cli.output import emit, warn
 
 if TYPE_CHECKING:
     from comppow.operations.record.job import Outcome
+    from comppow.store.store import Store
+
+
+def lead_or_follow(store: Store, command: Sequence[str], device: str | None) -> None:
+    """Return in the process that leads the job. One that was started beside it serves it, and exits."""
+    from comppow.operations.record.nodes import follow
+
+    status = follow(store, command, device)
+    if status is not None:
+        sys.exit(status)
 
 
 def print_outcome(outcome: Outcome, as_json: bool) -> None:

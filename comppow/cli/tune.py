@@ -2,7 +2,7 @@
 
 from comppow.cli.options import AsJson, DeviceSpec, JobCommand, MaxSlowdown, Name, StorePath
 from comppow.cli.recovery import recovered
-from comppow.cli.steering import finish
+from comppow.cli.steering import finish, lead_or_follow
 from comppow.core.units import parse_fraction
 from comppow.store.store import Store
 
@@ -23,10 +23,13 @@ def command(
     """
     from comppow.operations.tune import tune_job
 
+    budget = parse_fraction(max_slowdown)
+    if job:
+        lead_or_follow(Store(store), job, device)
     outcome = tune_job(
         recovered(Store(store)),
         job or (),
-        max_slowdown=parse_fraction(max_slowdown),
+        max_slowdown=budget,
         device=device,
         name=name,
     )

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from comppow.collect.job.launch import check_command
+from comppow.collect.nodes.leader import Allocation
 from comppow.collect.sampler.capture import useful_rate_hz
 from comppow.collect.sweep.candidates import candidates
 from comppow.collect.sweep.job.session import DEFAULT
 from comppow.collect.sweep.job.step_bench import Pacing, StepBench
 from comppow.collect.tuning import BLOCK_S, RATE_HZ, USUAL_BLOCK_S, Phase, Tuning
-from comppow.control.lease import obstacles
 from comppow.core.errors import ComppowError, ControlError, StoreError
 from comppow.core.goal import DEFAULT_MAX_SLOWDOWN, Goal
 from comppow.core.recommendation import Recommendation
@@ -22,6 +22,7 @@ from comppow.devices.factory import open_node
 from comppow.operations.advise.rigging import Rig, rigged
 from comppow.operations.recommend.from_sweep import headline_of
 from comppow.operations.record.job import Outcome
+from comppow.operations.record.nodes import allocation
 from comppow.store.item import Meta
 from comppow.store.results import put_result
 from comppow.store.store import Store
@@ -37,15 +38,21 @@ def tune_job(
 ) -> Outcome:
     """Run a job to its end. The recording has `tuning`, and a confirmed cap is stored as a recommendation."""
     check_command(command)
-    node, goal = open_node(device), Goal(max_slowdown=max_slowdown)
-    if causes := obstacles(node.devices, "clock_mhz"):
-        raise ControlError(f"{' '.join(causes)} `comppow advise -- COMMAND` needs no such privilege.")
     meta = Meta(kind="recording", name=name, command=tuple(command))
-    with rigged(store, node, meta, rate_hz=useful_rate_hz(node, RATE_HZ)) as rig:
+    with allocation(store, open_node(device), command, device) as nodes:
+        if causes := nodes.obstacles("clock_mhz"):
+            raise ControlError(f"{' '.join(causes)} `comppow advise -- COMMAND` needs no such privilege.")
+        return _tune(store, nodes, meta, max_slowdown)
+
+
+def _tune(store: Store, nodes: Allocation, meta: Meta, max_slowdown: float) -> Outcome:
+    node, goal, command = nodes.share.node, Goal(max_slowdown=max_slowdown), meta.command
+    caps = candidates(node.devices, ["clock_mhz"], range_of=nodes.allowed_range)
+    with rigged(store, nodes, meta, rate_hz=useful_rate_hz(node, RATE_HZ)) as rig:
         run, session, counter, vendor = rig.run, rig.session, rig.counter(), rig.gpus[0].vendor
         pacing = Pacing(BLOCK_S.get(vendor or "", USUAL_BLOCK_S), vendor)
         bench = StepBench(session, rig.meter, lambda choice, like: counter, pacing)
-        tuning = Tuning(session, bench, rig.gpus, candidates(node.devices, ["clock_mhz"]), goal)
+        tuning = Tuning(session, bench, rig.gpus, caps, goal)
         session.launch(command, DEFAULT, "job", counter.on_line)
         try:
             tuning.run()

@@ -1,12 +1,27 @@
 """`record`, `advise`, `apply` and `tune` on both nodes of the real Slurm."""
 
 import json
+import re
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import pytest
 
+from comppow.core.results.recording import RecordingSummary
+from comppow.operations.record.spools import recover
+from comppow.store.results import get_result
+from comppow.store.store import Store
+from tests import needs
+from tests.rigs import emulated_job
+from tests.rigs.cappable_node import FACTORY, recommendation, stored_advice
+from tests.rigs.emulated_node import EmulatedNode
+from tests.rigs.ports import free_ports
 from tests.rigs.slurm import slurm_cluster
+from tests.rigs.waiting import until
 
 WORK = "gemm:8192x8192x10240"
+MEMORY_BOUND = "all-gather:64GB"
 
 
 @pytest.fixture(scope="module")
@@ -42,3 +57,129 @@ def test_one_record_around_srun_covers_every_gpu_of_both_nodes_with_the_prologs_
     ]
     assert [member["setting"]["clock_mhz"] for member in result["members"]] == [1500, 1500]
     assert not list(cluster.store.glob(".nodes/*"))
+
+
+def watch_clocks(cluster, job):
+    """Each pair of clock caps that the two nodes showed twice running, until the job has printed a result."""
+    printed, seen, last = len(results(cluster, job)), set(), None
+
+    def look():
+        nonlocal last
+        with suppress(TypeError):  # The driver's file is being written.
+            now = tuple(clocks_mhz(cluster))
+            if now == last:
+                seen.add(now)
+            last = now
+        return len(results(cluster, job)) > printed or "Error:" in cluster.output(job)
+
+    until(look, 600)
+    return seen
+
+
+def test_a_user_without_root_gets_one_tested_cap_for_a_torchrun_job_and_apply_confirms_it(cluster):
+    needs.module("torch")
+    cluster.approve_caps("[limits]\nclock_mhz = {min = 1000}")
+    port = free_ports(1)[0]
+    torchrun = (
+        f"srun sh -c 'exec {cluster.python} -m torch.distributed.run --nnodes 2 --node-rank $SLURM_NODEID "
+        f"--master-addr 127.0.0.1 --master-port {port} {Path(emulated_job.__file__).with_name('synchronous_job.py')} "
+        f"$STEPS {MEMORY_BOUND}'"
+    )
+    options = "--knobs clock --max-slowdown 15% --duration 1s --max-time 5min"
+    script = f"""export GLOO_SOCKET_IFNAME=lo OMP_NUM_THREADS=1
+STEPS=100000 {comppow(cluster, "advise", options, "--", torchrun)}
+STEPS=60 {comppow(cluster, "apply", "latest --", torchrun)}"""
+    job = cluster.submit(script, "-N2", "--gres=gpu:1", user="nobody")
+    tried, held = watch_clocks(cluster, job), watch_clocks(cluster, job)
+    assert cluster.wait(job) == "COMPLETED", cluster.output(job)
+
+    advice, applied = results(cluster, job)
+    (pick,) = advice["recommendations"]
+    cap_mhz = pick["setting"]["clock_mhz"]
+    assert (pick["outcome"], pick["basis"]) == ("gain", "tested"), cluster.output(job)
+    assert (cap_mhz, cap_mhz) in tried & held
+    assert applied["achieved"]["confirmed"], applied
+    assert clocks_mhz(cluster) == [2100, 2100]
+
+    summary = get_result(Store(cluster.store).get(f"job:{job}"), RecordingSummary)
+    assert len(summary.members) == 4
+    own = [entry for entry in summary.tracks if entry.start_ns > min(each.end_ns for each in summary.tracks)]
+    true_j = sum(
+        EmulatedNode(cluster.nodes[entry.gpu.host].sysfs, 2).true_energy_j(
+            0, "total", entry.start_ns, entry.end_ns
+        )
+        for entry in own
+    )
+    assert (len(own), applied["achieved"]["energy_j"]) == (2, pytest.approx(true_j, rel=0.02))
+
+
+def test_comppow_on_each_node_runs_one_search_and_stops_every_share_of_the_job(cluster):
+    options = "--knobs clock --duration 0.5s --max-time 15s"
+    rank = f"sh -c 'exec {cluster.job('--steps', 10**6, MEMORY_BOUND)} --gpus $SLURM_LOCALID'"
+    script = "srun " + comppow(cluster, "advise", options, "--", rank)
+    job = cluster.submit(script, "-N2", "--ntasks-per-node=2", "--gres=gpu:2")
+    tried = watch_clocks(cluster, job)
+    assert cluster.wait(job) == "COMPLETED", cluster.output(job)
+
+    (advice,) = results(cluster, job)
+    assert [gpu.host for gpu in Store(cluster.store).get(advice["sweep_id"]).meta.devices] == [
+        "n1",
+        "n1",
+        "n2",
+        "n2",
+    ]
+    assert any(one == other < 2100 for one, other in tried)
+
+
+def process_of(job, node, words):
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            place = [process.environ().get(name) for name in ("SLURM_JOB_ID", "SLURMD_NODENAME")]
+            if (
+                place == [job, node]
+                and process.name().startswith("python")
+                and words in " ".join(process.cmdline())
+            ):
+                return process
+    raise LookupError(words)
+
+
+def test_whatever_is_lost_every_node_in_reach_is_restored_and_the_measurements_are_kept():
+    with slurm_cluster(4) as cluster:
+        store = Store(cluster.store)
+        advice = stored_advice(store, recommendation(clock_mhz=1500))
+        wait = "until [ -e {} ]; do sleep 0.2; done"
+        line = f"srun sh -c 'echo on GPU $ROCR_VISIBLE_DEVICES; {wait.format('end')}'"
+        # The script outlasts comppow, so that it is not the Epilog that restores.
+        script = f"{comppow(cluster, 'apply', advice, '--', line)}\n{wait.format('over')}"
+        jobs = [cluster.submit(script, "-N2", "--gres=gpu:1") for _ in range(4)]
+        until(lambda: all(cluster.output(job).count("on GPU") == 2 for job in jobs), 300)
+        leader_killed, helper_killed, cancelled, frozen = jobs
+
+        def clocks(job):
+            index = int(re.search(r"on GPU (\d)", cluster.output(job))[1])
+            return [node.caps()[index][0] for node in cluster.nodes.values()]
+
+        assert [clocks(job) for job in jobs] == [[1500, 1500]] * 4
+        silent = process_of(frozen, "n2", "import helper")
+        process_of(leader_killed, "n1", "comppow apply").kill()
+        process_of(helper_killed, "n2", "import helper").kill()
+        cluster.run("scancel", cancelled)
+        silent.suspend()
+        until(lambda: [clocks(job) for job in jobs] == [[2100, 2100]] * 3 + [[2100, 1500]], 30)
+        silent.resume()
+        until(lambda: clocks(frozen) == [2100, 2100], 30)
+
+        (cluster.root / "end").touch()
+        for job in (helper_killed, frozen):
+            (applied,) = until(lambda job=job: results(cluster, job), 120)
+            assert applied["achieved"] is None
+            assert "On n2: comppow stopped answering." in " ".join(applied["warnings"])
+        (cluster.root / "over").touch()
+
+        def recorded():
+            recover(store)
+            return sorted((item.meta.group, item.meta.host) for item in store.items("recording"))
+
+        until(lambda: recorded() == [(job, node) for job in jobs for node in ("n1", "n2")], 120)
+        assert [node.caps() for node in cluster.nodes.values()] == [[FACTORY] * 4] * 2

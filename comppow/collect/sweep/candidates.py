@@ -1,13 +1,14 @@
 """The settings that a live sweep may try."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from comppow.control.lease import allowed_range, obstacles
 from comppow.core.errors import ControlError, InputError
 from comppow.core.setting import CAPS, KNOBS, Cap, Knob, Setting
 from comppow.core.workload import Workload
-from comppow.devices.interfaces import Device
+from comppow.devices.interfaces import Device, Range
 
 _NAMES: dict[str, Knob] = {"clock": "clock_mhz", "power": "power_cap_w", "cus": "comm_cus"}
 _STEP = {"clock_mhz": 10, "power_cap_w": 5}
@@ -46,13 +47,23 @@ def usable_knobs(
     return knobs, causes
 
 
-def candidates(devices: Sequence[Device], knobs: Collection[Knob], *, grid: bool = False) -> list[Setting]:
-    """The default first. A search gets fine steps; a `grid`, which measures them all, coarse ones."""
+def candidates(
+    devices: Sequence[Device],
+    knobs: Collection[Knob],
+    *,
+    grid: bool = False,
+    range_of: Callable[[Cap], Range] | None = None,
+) -> list[Setting]:
+    """The default first. A search gets fine steps; a `grid`, which measures them all, coarse ones.
+
+    `range_of` says what a cap can be, for a job that has more GPUs than these.
+    """
+    range_of = range_of or partial(allowed_range, devices)
     counts = _GRID_COUNTS if grid else _SEARCH_COUNTS
     clocks, caps = (
         [_spread(levels, count) for count in counts[cap]]
         for cap in CAPS
-        for levels in [_levels(devices, cap) if cap in knobs else []]
+        for levels in [_levels(range_of(cap), _STEP[cap]) if cap in knobs else []]
     )
     partitions = _COMM_CUS.get(devices[0].gpu.vendor or "", _AMD_COMM_CUS) if "comm_cus" in knobs else ()
     return [
@@ -64,9 +75,8 @@ def candidates(devices: Sequence[Device], knobs: Collection[Knob], *, grid: bool
     ]
 
 
-def _levels(devices: Sequence[Device], cap: Cap) -> list[float]:
+def _levels(allowed: Range, step: int) -> list[float]:
     """Rising, and without the top of the range, which is the default."""
-    allowed, step = allowed_range(devices, cap), _STEP[cap]
     low = max(allowed.low, allowed.high / 5)
     even = range(math.ceil(low / step) * step, math.ceil(allowed.high), step)
     return [level for level in sorted(allowed.steps) or even if low <= level < allowed.high]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from comppow.analysis.findings.waste import find_waste
 from comppow.collect.job.passthrough import between_lines
+from comppow.collect.nodes.leader import Allocation
 from comppow.collect.sweep.candidates import candidates
 from comppow.collect.sweep.job.experiment import JobExperiment
 from comppow.collect.sweep.job.plan import Plan, parse_environments, plan_for
@@ -26,6 +27,7 @@ from comppow.operations.advise.narration import Narrator, forewarning
 from comppow.operations.advise.outcome import Tested, store_advice
 from comppow.operations.advise.request import JobRequest
 from comppow.operations.advise.rigging import Rig, rigged
+from comppow.operations.record.nodes import allocation
 from comppow.store.item import Meta
 from comppow.store.store import Store
 from comppow.store.sweep_checkpoints import Checkpoint, checkpoint
@@ -41,13 +43,23 @@ def advise_job(
     """The advice, and the job's exit status: 0 where it was stopped as announced. `tell` hears of each stage."""
     request.check()
     environments = parse_environments(request.env)
-    node, tell = open_node(device), between_lines(tell)
-    plan = plan_for(node, request.knobs, environments, relaunch=not (request.keep_running or request.attach))
-    for line in forewarning(request, plan, node):
-        tell(line)
+    with allocation(store, open_node(device), request.subject, device) as nodes:
+        relaunch = not (request.keep_running or request.attach)
+        plan = plan_for(nodes, request.knobs, environments, relaunch=relaunch)
+        for line in forewarning(request, plan, nodes.gpus):
+            tell(line)
+        return _advise(store, nodes, request, plan, between_lines(tell), name)
+
+
+def _advise(
+    store: Store, nodes: Allocation, request: JobRequest, plan: Plan, tell: Tell, name: str | None
+) -> tuple[Advice, int]:
     meta = Meta(kind="recording", command=tuple(request.subject))
-    identity = [os.uname().nodename, node.gpus, os.getcwd(), request.identity]
-    with checkpoint(store, identity) as kept, rigged(store, node, meta, max_time_s=request.max_time_s) as rig:
+    identity = [os.uname().nodename, nodes.gpus, os.getcwd(), request.identity]
+    with (
+        checkpoint(store, identity) as kept,
+        rigged(store, nodes, meta, max_time_s=request.max_time_s) as rig,
+    ):
         session = rig.session
         tested = _test(rig, plan, request, kept, tell)
         rig.release()
@@ -120,14 +132,16 @@ def _open_and_test(rig: Rig, plan: Plan, request: JobRequest, tested: Tested) ->
     if (failed := first.metrics.get(FAILED)) is not None:
         # A request that fails has no latency, so failures would pass any limit on it.
         tested.goal = replace(tested.goal, limits={FAILED: failed, **tested.goal.limits})
-    variants = () if plan.partitions_offered and len(rig.node.devices) - idle < 2 else plan.variants
+    variants = () if plan.partitions_offered and len(rig.gpus) - idle < 2 else plan.variants
     # Beside idle GPUs, the mean power says nothing of where a power cap binds.
-    caps = candidates(rig.node.devices, plan.caps[:1] if idle else plan.caps)
+    caps = candidates(
+        rig.node.devices, plan.caps[:1] if idle else plan.caps, range_of=rig.nodes.allowed_range
+    )
     goal = tested.goal_per_gpu(rig.node)
     try:
         experiment.test(goal, caps, variants, request.workload)
     except ControlError as error:
-        if rig.session.held:
+        if rig.session.held or rig.nodes.lost:
             raise
         tested.refusal = str(error)
         experiment.warnings.append(f"{error} No cap was tested.")

@@ -1,22 +1,27 @@
 """What the user is told of a job's experiment, before it and while it runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from comppow.collect.nodes.leader import name_nodes
 from comppow.collect.sweep.job.plan import Plan
 from comppow.collect.sweep.loop import Status
+from comppow.core.gpu import Gpu
 from comppow.core.text import counted
 from comppow.core.units import format_seconds
-from comppow.devices.factory import Node
 from comppow.operations.advise.request import JobRequest
 
 _CAP_NAMES = {"clock_mhz": "clock", "power_cap_w": "power"}
 
 
-def forewarning(request: JobRequest, plan: Plan, node: Node) -> list[str]:
+def forewarning(request: JobRequest, plan: Plan, job_gpus: Sequence[Gpu]) -> list[str]:
     """What will happen to the job and its GPUs."""
     noun = "server" if request.server else "job"
     lines = list(plan.blocked)
-    gpus = f"GPU{'s' * (len(node.gpus) > 1)} {', '.join(gpu.id for gpu in node.gpus)}"
+    hosts = [gpu.host or "" for gpu in job_gpus]
+    if len(set(hosts)) > 1:
+        gpus = f"{counted(len(job_gpus), 'GPU')} of {name_nodes(hosts)}"
+    else:
+        gpus = f"GPU{'s' * (len(job_gpus) > 1)} {', '.join(gpu.id for gpu in job_gpus)}"
     start = "The running job is tested" if request.attach else f"The {noun} is launched once"
     if plan.caps:
         caps = " and ".join(_CAP_NAMES[cap] for cap in plan.caps)

@@ -8,17 +8,17 @@ from pathlib import Path
 from comppow.collect.job.counter import StepCounter
 from comppow.collect.job.log_file import follow_log
 from comppow.collect.job.signal_relay import relay_signals
+from comppow.collect.nodes.leader import Allocation
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ
-from comppow.collect.sweep.gpus import LocalMeter, Meter
+from comppow.collect.sweep.gpus import Meter
 from comppow.collect.sweep.job.session import Session
 from comppow.collect.sweep.job.step_bench import Pacing, StepBench
-from comppow.control.lease import Lease, hold
 from comppow.core.errors import ComppowError
 from comppow.core.results.steps import StepDefinition
-from comppow.core.setting import Setting
 from comppow.core.sweep import Choice
-from comppow.devices.factory import HostClock, Node
-from comppow.operations.record.recorder import Run, recording
+from comppow.devices.factory import HostClock
+from comppow.operations.record.nodes import job_recording
+from comppow.operations.record.recorder import Run
 from comppow.store.item import Meta
 from comppow.store.store import Store
 
@@ -26,14 +26,15 @@ from comppow.store.store import Store
 class Rig:
     """Call `release` and then `save` before waiting for the job, which lives until the rig's block ends."""
 
-    def __init__(self, node: Node, run: Run, lease: Lease, session: Session, measuring: ExitStack) -> None:
-        self.node, self.run, self.session = node, run, session
-        self.gpus = node.gpus
+    def __init__(self, nodes: Allocation, run: Run, session: Session, measuring: ExitStack) -> None:
+        self.nodes, self.run, self.session = nodes, run, session
+        self.node = nodes.share.node
+        self.gpus = nodes.gpus
         """All of the job's."""
-        self.meter: Meter = LocalMeter(run)
+        self.meter: Meter = nodes
         self.restored = True
         self.warnings: list[str] = []
-        self._lease, self._measuring = lease, measuring
+        self._measuring = measuring
 
     def counter(self, metrics: Sequence[str] = (), like: StepDefinition | None = None) -> StepCounter:
         """A counter for the steps of a launch that starts now."""
@@ -62,11 +63,11 @@ class Rig:
         """Put the caps back."""
         self.session.note_held()
         try:
-            self._lease.release()
+            self.nodes.release()
         except ComppowError as error:
             self.warnings.append(str(error))
             self.restored = False
-        self.warnings += self._lease.notes
+        self.warnings += self.nodes.notes
 
     def save(self) -> None:
         """End the recording, and store it."""
@@ -77,14 +78,27 @@ class Rig:
 
 @contextmanager
 def rigged(
-    store: Store, node: Node, meta: Meta, *, max_time_s: float = math.inf, rate_hz: float = DEFAULT_RATE_HZ
+    store: Store,
+    nodes: Allocation,
+    meta: Meta,
+    *,
+    max_time_s: float = math.inf,
+    rate_hz: float = DEFAULT_RATE_HZ,
 ) -> Iterator[Rig]:
     """However the block ends, the caps are put back, the recording is stored and the job is stopped."""
     # This relay keeps a signal between two launches from losing what has been measured.
     with relay_signals() as relay, ExitStack() as processes, ExitStack() as measuring:
-        run = measuring.enter_context(recording(store, node, meta, rate_hz=rate_hz))
-        lease = measuring.enter_context(hold(node.devices, Setting()))
-        vendor = node.gpus[0].vendor
-        session = Session(lease, HostClock(), relay, env=run.env, vendor=vendor, max_time_s=max_time_s)
+        run = measuring.enter_context(job_recording(store, nodes, meta, rate_hz=rate_hz))
+        measuring.callback(nodes.release)
+        vendor = nodes.gpus[0].vendor
+        session = Session(
+            nodes,
+            HostClock(),
+            relay,
+            start=nodes.start_job,
+            env=run.env,
+            vendor=vendor,
+            max_time_s=max_time_s,
+        )
         processes.callback(session.stop)
-        yield Rig(node, run, lease, session, measuring)
+        yield Rig(nodes, run, session, measuring)

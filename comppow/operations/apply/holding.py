@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from comppow.collect.job.launch import Job, check_command, start_job
+from comppow.collect.job.launch import Job, check_command
 from comppow.collect.job.passthrough import between_lines
-from comppow.collect.sampler.ranks import default_group
-from comppow.control.lease import Lease, hold, obstacles
+from comppow.collect.nodes.leader import Allocation
+from comppow.control.lease import hold, obstacles
 from comppow.control.limits import without_raising
 from comppow.core.errors import ComppowError, ControlError, InputError
+from comppow.core.gpu import Gpu
+from comppow.core.gpu_model import same_model
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.apply import Applied
 from comppow.core.setting import CAPS, Setting
@@ -19,7 +21,8 @@ from comppow.devices.factory import Node, open_node
 from comppow.export.handover import effect, job_environment
 from comppow.operations.apply.proof import Proof, promise
 from comppow.operations.recommend import applicable
-from comppow.operations.record.recorder import Run, recording
+from comppow.operations.record.nodes import allocation, job_recording
+from comppow.operations.record.recorder import Run
 from comppow.store.item import Item, Meta
 from comppow.store.store import Store
 
@@ -43,59 +46,68 @@ def apply_item(
     dry_run: bool = False,
 ) -> Applied:
     """Run and record `command` under the advice. `tell` hears what cannot wait for the job's end."""
-    item = store.get(reference, *applicable.ADVISING)
-    if not dry_run:
-        check_command(command)
-    node = open_node(device)
-    # A dry run on the simulator is how advice is looked at without a GPU.
-    advice = _advice_for(item, node, workload, tell, force=force or (dry_run and node.origin == "simulated"))
-    env = job_environment(advice, node.gpus[0].vendor)
-    settings, notes = without_raising(node.devices, advice.setting)
-    result = Applied(
-        recommendation_id=item.id,
-        dry_run=dry_run,
-        workload=advice.workload,
-        setting=advice.setting,
-        env=dict(env),
-        promised=promise(advice),
-    )
-    proof = Proof(store, item, advice, verifying=verify)
-    with hold(node.devices, Setting()) as lease:
+    if dry_run:
+        return _previewed(store, reference, open_node(device), workload, tell, force=force)
+    check_command(command)
+    with allocation(store, open_node(device), command, device) as nodes:
+        item, node = store.get(reference, *applicable.ADVISING), nodes.share.node
+        advice = _advice_for(item, nodes.gpus, workload, tell, force=force)
+        result, proof = _planned(item, advice, node), Proof(store, item, advice, verifying=verify)
         try:
-            changes = lease.preview(settings) if dry_run else lease.change_each(settings)
+            changes = nodes.change(advice.setting, keep_lower=True)
         except ControlError as error:
-            raise ControlError(f"{error} {_still_stands(item, advice, env)}") from error
-        if dry_run:
-            notes += [
-                why for cap in CAPS if getattr(advice.setting, cap) for why in obstacles(node.devices, cap)
-            ]
-            return msgspec.structs.replace(result, changes=tuple(changes), warnings=tuple(notes))
-        for note in (*notes, *lease.notes):
+            raise ControlError(f"{error} {_still_stands(item, advice, result.env)}") from error
+        for note in nodes.notes:
             tell(f"Warning: {note}")
         meta = Meta(
-            kind="recording",
-            name=name,
-            group=default_group(),
-            command=tuple(command),
-            setting=advice.setting,
-            sources=(item.id,),
+            kind="recording", name=name, command=tuple(command), setting=advice.setting, sources=(item.id,)
         )
         result = msgspec.structs.replace(result, changes=tuple(changes))
-        return _run(store, node, _AdvisedCaps(lease, settings), meta, proof, result, between_lines(tell))
+        return _run(store, nodes, meta, proof, result, between_lines(tell))
 
 
-def _advice_for(item: Item, node: Node, workload: str | None, tell: Tell, *, force: bool) -> Recommendation:
+def _previewed(
+    store: Store, reference: str, node: Node, workload: str | None, tell: Tell, *, force: bool
+) -> Applied:
+    """What would change on this node."""
+    item = store.get(reference, *applicable.ADVISING)
+    # A dry run on the simulator is how advice is looked at without a GPU.
+    advice = _advice_for(item, node.gpus, workload, tell, force=force or node.origin == "simulated")
+    result = _planned(item, advice, node)
+    settings, notes = without_raising(node.devices, advice.setting)
+    with hold(node.devices, Setting()) as lease:
+        try:
+            changes = lease.preview(settings)
+        except ControlError as error:
+            raise ControlError(f"{error} {_still_stands(item, advice, result.env)}") from error
+    notes += [why for cap in CAPS if getattr(advice.setting, cap) for why in obstacles(node.devices, cap)]
+    return msgspec.structs.replace(result, dry_run=True, changes=tuple(changes), warnings=tuple(notes))
+
+
+def _planned(item: Item, advice: Recommendation, node: Node) -> Applied:
+    return Applied(
+        recommendation_id=item.id,
+        dry_run=False,
+        workload=advice.workload,
+        setting=advice.setting,
+        env=dict(job_environment(advice, node.gpus[0].vendor)),
+        promised=promise(advice),
+    )
+
+
+def _advice_for(
+    item: Item, gpus: Sequence[Gpu], workload: str | None, tell: Tell, *, force: bool
+) -> Recommendation:
     found = applicable.recommendations_in(item)
-    model = node.gpus[0].model or ""
-    suited = [each for each in found if applicable.same_model(each.device or "", model)]
+    suited = [each for each in found if same_model(each.device, gpus[0].model)]
     advice, notes = applicable.choose(suited or found, workload)
-    objections = applicable.objections(advice, node.gpus)
+    objections = applicable.objections(advice, gpus)
     if objections and not force:
         raise InputError(
             f"{' '.join(objections)} Measure this job with `comppow advise -- COMMAND`, or apply it with --force."
         )
     then = applicable.measured_on(advice, item.meta.devices)
-    for note in (*notes, *objections, *([] if objections else applicable.doubts(advice, then, node.gpus))):
+    for note in (*notes, *objections, *([] if objections else applicable.doubts(advice, then, gpus))):
         tell(f"Warning: {note}")
     return advice
 
@@ -110,33 +122,32 @@ def _still_stands(item: Item, advice: Recommendation, env: Mapping[str, str]) ->
     )
 
 
-def _run(
-    store: Store, node: Node, caps: "_AdvisedCaps", meta: Meta, proof: Proof, result: Applied, tell: Tell
-) -> Applied:
+def _run(store: Store, nodes: Allocation, meta: Meta, proof: Proof, result: Applied, tell: Tell) -> Applied:
     run: Run | None = None
     warnings, restored = [], True
     with ExitStack() as stack:
         try:
-            run = stack.enter_context(recording(store, node, meta))
+            run = stack.enter_context(job_recording(store, nodes, meta))
         except ComppowError as error:
             tell(f"Warning: {error} The job runs without a recording.")
         on_line = proof.count(run) if run else None
-        with start_job(meta.command, env={**result.env, **(run.env if run else {})}, on_line=on_line) as job:
+        with nodes.start_job(meta.command, env=result.env, on_line=on_line) as job:
             if run and proof.verifying:
-                proof.verify(job, run, caps, node.gpus, tell)
-            status = _wait(job, caps.lease, proof, tell)
+                proof.verify(job, nodes, _AdvisedCaps(nodes), nodes.gpus, tell)
+            status = _wait(job, nodes, proof, tell)
         if run:
             proof.poll()
             run.stop()
             run.details |= {"exit_status": status, "promised": result.promised}
         # Before the recording is saved, which can take a while.
         try:
-            caps.lease.release()
+            nodes.release()
         except ControlError as error:
             warnings.append(str(error))
             restored = False
     recorded = run.item if run else None
-    achieved, doubts = proof.of(recorded) if recorded else (None, [])
+    whole = recorded and not nodes.lost and not (nodes.several and recorded.meta.partial)
+    achieved, doubts = proof.of(recorded) if recorded and whole else (None, [])
     return msgspec.structs.replace(
         result,
         id=recorded.id if recorded else None,
@@ -147,15 +158,18 @@ def _run(
     )
 
 
-def _wait(job: Job, lease: Lease, proof: Proof, tell: Tell) -> int:
-    checks_s, waited_s = list(CLOCK_CHECKS_S), 0
+def _wait(job: Job, nodes: Allocation, proof: Proof, tell: Tell) -> int:
+    checks_s, waited_s, told_of_loss = list(CLOCK_CHECKS_S), 0, False
     while (status := job.wait(_POLL_S)) is None:
         waited_s += _POLL_S
         proof.poll()
+        if nodes.lost and not told_of_loss:
+            tell(f"Warning: {nodes.lost} The job goes on with no cap on its other nodes.")
+            checks_s, told_of_loss = [], True
         if checks_s and waited_s >= checks_s[0]:
             del checks_s[0]
             try:
-                lease.verify()
+                nodes.verify()
             except ComppowError as error:
                 tell(f"Warning: {error} The job goes on.")
                 checks_s.clear()
@@ -166,8 +180,7 @@ def _wait(job: Job, lease: Lease, proof: Proof, tell: Tell) -> int:
 class _AdvisedCaps:
     """Switches between the default and the advice, which each GPU takes as far as a lower cap leaves room."""
 
-    lease: Lease
-    settings: Sequence[Setting]
+    nodes: Allocation
 
     def change(self, setting: Setting) -> None:
-        self.lease.change_each([setting] * len(self.settings) if setting == Setting() else self.settings)
+        self.nodes.change(setting, keep_lower=True)

@@ -11,7 +11,7 @@ from comppow.analysis.iterations.steps import Steps
 from comppow.collect.job.counter import StepCounter
 from comppow.collect.job.launch import Job
 from comppow.collect.job.signal_relay import Relay
-from comppow.collect.sweep.gpus import Caps, LocalMeter
+from comppow.collect.sweep.gpus import Caps, Meter
 from comppow.collect.sweep.job.experiment import JobExperiment
 from comppow.collect.sweep.job.session import Session
 from comppow.collect.sweep.job.step_bench import Pacing, StepBench
@@ -86,14 +86,14 @@ class Proof:
                 self._steps = self._counter.poll()
 
     def verify(
-        self, job: Job, run: Run, caps: Caps, gpus: Sequence[Gpu], tell: Callable[[str], None]
+        self, job: Job, meter: Meter, caps: Caps, gpus: Sequence[Gpu], tell: Callable[[str], None]
     ) -> None:
         """Take pairs on the running job, and leave it under the advice."""
         assert self._counter
         counter, session = self._counter, Session(caps, HostClock(), Relay())
         session.watch(job)
         pacing = Pacing(DEFAULT_WINDOW_S, gpus[0].vendor)
-        bench = StepBench(session, LocalMeter(run), lambda choice, like: counter, pacing)
+        bench = StepBench(session, meter, lambda choice, like: counter, pacing)
         try:
             try:
                 caps.change(Setting())

@@ -8,13 +8,12 @@ from itertools import product
 from math import prod
 
 from comppow.allocate.experiment.trial import LEAST_PAIRS
+from comppow.collect.nodes.leader import Allocation
 from comppow.collect.sweep.candidates import candidates
 from comppow.collect.sweep.job.session import DEFAULT
-from comppow.control.lease import obstacles
 from comppow.core.errors import InputError
 from comppow.core.setting import CAPS, Cap, Knob
 from comppow.core.sweep import Choice
-from comppow.devices.factory import Node
 
 MOST_VARIANTS = 32
 CONFIRMING_LAUNCHES = 2 * LEAST_PAIRS
@@ -54,14 +53,15 @@ def parse_environments(texts: Iterable[str]) -> list[Environment]:
 
 
 def plan_for(
-    node: Node, knobs: Collection[Knob] | None, environments: Sequence[Environment], *, relaunch: bool
+    nodes: Allocation, knobs: Collection[Knob] | None, environments: Sequence[Environment], *, relaunch: bool
 ) -> Plan:
+    node = nodes.share.node
     if node.origin == "simulated":
         cause = "The simulated GPU cannot see a real job, so no setting is tested on it."
         return Plan(caps=(), blocked=(cause,), variants=(), partitions_offered=False)
-    causes = {cap: obstacles(node.devices, cap) for cap in CAPS if knobs is None or cap in knobs}
+    causes = {cap: nodes.obstacles(cap) for cap in CAPS if knobs is None or cap in knobs}
     caps = tuple(cap for cap, found in causes.items() if not found)
-    offered = relaunch and knobs is None and not caps and not environments and len(node.devices) > 1
+    offered = relaunch and knobs is None and not caps and not environments and len(nodes.gpus) > 1
     partitioned = offered or "comm_cus" in (knobs or ())
     # Each costs a launch, so every other one is tried.
     settings = candidates(node.devices, ["comm_cus"])[::2] if partitioned else [DEFAULT.setting]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import NamedTuple
 
 from comppow.collect.job.launch import Job, start_job
@@ -44,7 +44,10 @@ def launch_of(choice: Choice) -> Choice:
 
 
 class Session:
-    """Holds settings and waits. The job is one that it has launched, or else one that it only watches."""
+    """Holds settings and waits. The job is one that it has launched, or else one that it only watches.
+
+    `start` launches it, on however many nodes. `env` is for a second command beside it.
+    """
 
     def __init__(
         self,
@@ -52,6 +55,7 @@ class Session:
         clock: Clock,
         relay: Relay,
         *,
+        start: Callable[..., AbstractContextManager[Job]] = start_job,
         env: Mapping[str, str] | None = None,
         vendor: str | None = None,
         max_time_s: float = math.inf,
@@ -65,6 +69,7 @@ class Session:
         self.choice = DEFAULT
         self._caps, self._relay, self._env, self._vendor = caps, relay, env or {}, vendor
         self._max_time_s, self._start_ns = max_time_s, clock.now_ns()
+        self._start = start
         self._since_ns = 0
         self._stack = ExitStack()
         self._job: Job | None = None
@@ -96,8 +101,11 @@ class Session:
         """Stop what runs, and start `command` in the environment of `choice`, with no cap."""
         self.make_way()
         self.hold(launch_of(choice))
-        env = {**self._env, **comm_environment(choice.setting.comm_cus, self._vendor), **dict(choice.env)}
-        self._job, self._noun = self._stack.enter_context(start_job(command, env=env, on_line=on_line)), noun
+        env = {**comm_environment(choice.setting.comm_cus, self._vendor), **dict(choice.env)}
+        self._job, self._noun = (
+            self._stack.enter_context(self._start(command, env=env, on_line=on_line)),
+            noun,
+        )
         self.launches += 1
 
     def hold(self, choice: Choice) -> None:
