@@ -36,7 +36,7 @@ def test_shell_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("name", ["store", "guide-researcher"])
+@pytest.mark.parametrize("name", ["store", "guide-researcher", "python"])
 def test_python_examples_run(name, cli, capfd):
     cli("profile", "all-gather:160MB", "--device", "sim", "--duration", "1s")
     exec("\n".join(fenced(ROOT / f"docs/{name}.md", "python")), {})

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from comppow.core.text import printable
-from comppow.present.blocks import Block, Command, Figures, Lead, Note, Numeric, Section, Table, Text
+from comppow.present.blocks import Block, Command, Entry, Figures, Lead, Note, Numeric, Section, Table, Text
 
 _PIPE_WIDTH = 400
 """A pipe has no width to fit, and wrapped cells would defeat grep."""
@@ -36,6 +36,8 @@ def _lines(block: Block) -> list[str]:
     match block:
         case Lead(text) | Text(text) | Note(text):
             return [text]
+        case Entry(title, sentences):
+            return [title, *(f"   {each}" for each in sentences)]
         case Command(purpose, line):
             return [f"{purpose}:", *(f"  {each}" for each in line.split("\n"))]
         case Figures(values):

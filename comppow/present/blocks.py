@@ -26,6 +26,14 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Entry:
+    """One of a list, such as a finding: a short title over a few sentences."""
+
+    title: str
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Figures:
     """Values by label. None is left out."""
 
@@ -77,4 +85,4 @@ class Section:
     blocks: Sequence["Block"]
 
 
-Block = Lead | Text | Note | Figures | Table | Command | Section
+Block = Lead | Text | Note | Entry | Figures | Table | Command | Section

@@ -40,6 +40,8 @@ def _rendered(block: shapes.Block) -> Component:
             return html.P(_with_code(text))
         case shapes.Note(text):
             return aside(text)
+        case shapes.Entry(title, sentences):
+            return html.Div([html.Strong(title), html.P(_with_code(" ".join(sentences)))], className="entry")
         case shapes.Command(purpose, line):
             return html.P([*_with_code(f"{purpose}: "), html.Code(line)])
         case shapes.Figures(values):

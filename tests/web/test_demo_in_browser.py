@@ -70,8 +70,10 @@ def test_every_page_opens_from_the_bar_fits_1280_px_and_has_units_on_its_axes(pa
     expect(page.locator("h1")).to_have_text("Sweeps")
 
 
-def test_the_overview_leads_with_the_best_saving_and_its_table_filters_sorts_and_opens(page, url):
+def test_the_overview_leads_with_the_energy_and_its_table_filters_sorts_and_opens(page, url):
     visit(page, url)
+    expect(page.locator(".card").first).to_contain_text(re.compile(r"\d+% to compute dies .* to memory"))
+    expect(page.locator(".package svg")).to_be_visible()
     expect(page.locator(".card", has_text="Best savings").locator("tbody tr").first).to_contain_text(
         "all-gather"
     )
@@ -112,6 +114,26 @@ def test_jostling_shows_both_alone_and_together_and_states_the_finding(page, url
     expect(page.get_by_text("Correlation at the limit: -")).to_be_visible()
     pick(page, "Profile or recording", "demo-all-gather")
     expect(page.locator(".lead")).to_contain_text("No jostling")
+
+
+def test_the_drawing_of_the_package_follows_the_cursor_and_plays(page, url):
+    def watts(component):
+        return float(page.locator(f".package .figure.{component}").text_content().split()[0])
+
+    visit(page, f"{url}?id=demo-pair")
+    assert [page.locator(f".package rect.{part}").count() for part in ("xcd", "iod", "hbm")] == [8, 4, 8]
+    plot = page.locator(".nsewdrag")
+    seen = []
+    for share in (0.15, 0.7):  # The all-gather runs for the first third.
+        before = page.locator(".package .caption").text_content()
+        plot.hover(position={"x": share * plot.bounding_box()["width"], "y": 200})
+        expect(page.locator(".package .caption")).not_to_have_text(before)
+        seen.append((watts("xcd"), watts("iod")))
+    (overlap_xcd, overlap_iod), (alone_xcd, alone_iod) = seen
+    assert (overlap_xcd < alone_xcd - 40, overlap_iod > alone_iod + 80) == (True, True)
+    page.get_by_role("button", name="Play through the overlap").click()
+    expect(page.locator(".cursor")).to_be_visible()
+    expect(page.locator(".package .caption")).to_contain_text(" ms")
 
 
 def test_the_timeline_zooms_down_to_microseconds_and_back(page, url):

@@ -3,12 +3,15 @@
 import re
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from comppow.operations.importing.files import import_files
+from comppow.store.spool.folders import live_spools
 from tests.rigs.dashboard import drawn, serving
+from tests.rigs.spools import append_steady, open_spool
 
 MARKUP = "<img src=x onerror=alert(1)><a href=//x>b</a></script>"
 
@@ -46,13 +49,15 @@ def test_an_empty_store_says_what_to_do_and_takes_a_dropped_log(page, url):
     page.evaluate(drop, "dear diary")
     expect(page.locator("#notice.problem")).to_contain_text("log.csv")
     page.evaluate(drop, "time_s,power_w\n0,100\n1,100\n2,100\n")
-    expect(page.locator(".stats")).to_contain_text("200 J")
+    expect(page.locator(".lead")).to_contain_text("200 J")
 
 
 def test_real_files_with_total_power_only(page, url, store, reference):
     page.goto(url)
     upload(page, *(reference / f"meter/a100-pulses.{name}.csv" for name in ("nvidia-smi", "kernels")))
-    expect(page.locator(".stats")).to_contain_text("1,309 J")
+    expect(page.locator("h1")).to_have_text("Profile")
+    page.get_by_text("Open the recording").click()
+    expect(page.locator(".lead")).to_contain_text("1,309 J")
     page.get_by_text("Find them").click()
     expect(page.locator("#timeline .ytick", has_text="Iteration")).to_be_visible()
     page.locator("nav").get_by_text("Profile").click()
@@ -83,6 +88,7 @@ def test_real_files_with_total_power_only(page, url, store, reference):
     page.get_by_role("group", name="Workload").locator("button").click()
     page.get_by_role("option", name="bloom-stage0-forward").click()
     expect(page.locator("h2").first).to_have_text("bloom-stage0-forward")
+    expect(page.get_by_text("Download")).not_to_have_attribute("href", re.compile("vendor="))
     page.get_by_text("NVIDIA", exact=True).click()
     expect(page.get_by_text("Download")).to_have_attribute("href", re.compile("vendor=nvidia"))
 
@@ -127,7 +133,7 @@ def test_a_damaged_item_shows_its_own_error(page, url, store, tmp_path):
     expect(page.locator(".problem")).to_contain_text(f"{cut.id} is damaged")
     page.get_by_role("group", name="Recording").locator("button").click()
     page.get_by_role("option").filter(has_text=good.id[:6]).click()
-    expect(page.locator(".stats")).to_contain_text("100 J")
+    expect(page.locator(".lead")).to_contain_text("100 J")
 
 
 def test_stages_offloading_and_tiles_have_pages(page, url, cli, tmp_path):
@@ -161,3 +167,51 @@ def test_the_timeline_follows_a_running_recording_to_its_end(page, url, emulate)
         page.wait_for_function(f"before => {end} > before + 1", arg=page.evaluate(end))
         job.communicate()
     expect(page.get_by_text("Where the energy went")).to_be_visible()
+
+
+def test_a_live_view_says_when_the_server_is_lost_and_a_killed_recording_is_recovered(browser, store):
+    page = browser.new_page()
+    writer = open_spool(store.path, name="killed")
+    append_steady(writer, 0, 0, 1001)
+    writer.flush()
+    (spool,) = live_spools(store.path)
+    with serving(store.path) as (address, _):
+        page.goto(f"{address}?view=timeline&id={spool.id}")
+        drawn(page)
+    expect(page.locator("#notice")).to_contain_text("not answering")
+    with serving(store.path, "--port", str(urlsplit(address).port)):
+        expect(page.locator("#notice")).to_be_hidden()
+        expect(page.locator(".summary")).to_contain_text("running")
+        writer.close()  # As when its process dies.
+        expect(page.locator(".summary")).to_contain_text("partial")
+        expect(page.locator(".lead")).to_contain_text("500 J")
+    page.close()
+
+
+def test_many_gpus_get_a_heat_map_that_opens_into_lanes_and_a_report_draws_them_all(
+    page, url, store, cli, tmp_path
+):
+    rows = "".join(f"{at},{gpu},{100 + 10 * gpu}\n" for at in range(20) for gpu in range(16))
+    (tmp_path / "power.csv").write_text(f"time_s,gpu,power_w\n{rows}")
+    item = import_files(store, [tmp_path / "power.csv"])
+    page.goto(f"{url}?id={item.id}")
+    drawn(page)
+    box = page.locator("#heat-map .nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + 200, box["y"] + box["height"] * 12.5 / 16)
+    expect(page.locator(".hovertext")).to_contain_text(re.compile("GPU 12.* s, 220 W"))
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.locator("#timeline .annotation-text").first).to_have_text("GPU 8power (W)")
+    cli("report", item.id, "--output", tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".annotation-text", has_text="power")).to_have_count(16)
+
+
+def test_compare_keeps_a_kernel_with_a_very_long_name(page, url, store, tmp_path):
+    name = "gemm<" + "Tile128, " * 70 + "Last>"
+    for duration_s in (0.5, 0.6):
+        kernels = "".join(f'"{name}",{at},{at + duration_s + at % 3 / 100}\n' for at in range(30))
+        (tmp_path / "kernels.csv").write_text(f"name,start_s,end_s\n{kernels}")
+        import_files(store, [tmp_path / "kernels.csv"])
+    page.goto(f"{url}?view=compare")
+    expect(page.get_by_role("row").filter(has_text=name)).to_contain_text("+19.6%")

@@ -75,7 +75,7 @@ def side_by_side(panels: Sequence[Panel], *, one_scale: bool = True) -> Figure:
         traces,
         height=400,
         yaxis=axis("Power (W)", range=[0, 1.15 * top_w]),
-        margin={"l": 62, "r": 16, "t": 44, "b": 76},
+        margin={"l": 62, "r": 96 if clocked else 16, "t": 44, "b": 76},
         legend={"orientation": "h", "x": 0.5, "xanchor": "center", "y": -0.17, "traceorder": "normal"},
         **layout,
     )

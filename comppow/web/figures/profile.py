@@ -49,7 +49,7 @@ def profile_figure(
     layout: dict[str, Any] = overlap_shading(kernel, per_s)
     if clocks:
         traces.append(clock_trace(clocks, per_s))
-        layout["yaxis2"] = clock_axis([clocks])
+        layout |= {"yaxis2": clock_axis([clocks]), "margin": {"l": 62, "r": 96, "t": 36, "b": 48}}
     return style.figure(
         traces,
         height=430,

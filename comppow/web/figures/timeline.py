@@ -3,6 +3,7 @@
 Times are seconds from the recording's start: epoch nanoseconds overflow JavaScript's integers.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -71,6 +72,7 @@ def power_map_figure(mapped: PowerMap, gpus: Sequence[Gpu], lanes: Sequence[str]
         "x": numbers(mapped.time_s, 6),
         "z": [numbers(row, 0) for row in mapped.power_w],
         "zmin": 0,
+        "zmax": float(np.nanmax(mapped.power_w, initial=1)),
         "colorscale": "Viridis",
         "colorbar": {"title": {"text": "Power (W)", "side": "right"}, "thickness": 12},
         "hoverongaps": False,
@@ -104,7 +106,12 @@ def _package(window: Window, lanes: Lanes) -> Package | None:
 def gpu_label(gpu: Gpu | GpuSummary) -> str:
     """`GPU 0 on node1`."""
     name, host = (gpu.id, gpu.host) if isinstance(gpu, Gpu) else (gpu.gpu, gpu.host)
-    return f"GPU {name}" + (f" on {host}" if host else "")
+    return f"GPU {_short_name(name)}" + (f" on {host}" if host else "")
+
+
+def _short_name(name: str) -> str:
+    """A UUID by its first group, as people quote it."""
+    return re.sub(r"^GPU-([0-9a-f]{8})-[-0-9a-f]{27}$", r"\1", name)
 
 
 def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -> Band | None:
@@ -112,7 +119,7 @@ def _add_power(panels: Panels, window: Window, lanes: Lanes, highest_w: float) -
     if not components:
         return None
     height_px = 230 if len(window.lanes) <= 2 else 100
-    band = panels.scale(f"GPU {literal(lanes.gpu.id, 10)}<br>power (W)", height_px, highest_w)
+    band = panels.scale(f"GPU {literal(_short_name(lanes.gpu.id), 10)}<br>power (W)", height_px, highest_w)
     parts = style.stack_of([part for part in components if part in NAMES])
     if parts:
         _add_stack(panels, window, lanes, band, parts)
@@ -187,7 +194,7 @@ def _add_lanes(panels: Panels, window: Window, lanes: Lanes) -> None:
     if not names:
         return
     alone = not signals.components_in(lanes.series)
-    title = f"GPU {literal(lanes.gpu.id, 10)}" * alone
+    title = f"GPU {literal(_short_name(lanes.gpu.id), 10)}" * alone
     bands = dict(
         zip(
             names,

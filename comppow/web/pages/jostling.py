@@ -47,7 +47,7 @@ def _body(request: Request) -> Parts:
         blocks.card("XCD power against arithmetic", blocks.chart(figures.xcd_against_flops(kernels))),
         blocks.card("IOD power against bandwidth", blocks.chart(figures.iod_against_bandwidth(kernels))),
     )
-    return [*parts, blocks.columns(*scatter, _shares(kernels)), rates]
+    return [*parts, *scatter, _shares(kernels), rates]
 
 
 def side_by_side(store: Store, shown: Sequence[tuple[str, Profiled]], *, one_scale: bool = True) -> Parts:
