@@ -275,6 +275,15 @@ def test_tegrastats_keeps_each_rail_under_its_name_with_and_without_times(files,
         assert samples.iloc[0].to_dict() == pytest.approx(expected | {"compute_activity_pct": 90})
 
 
+def test_a_rail_keeps_its_name_from_the_log_to_the_exports(files, cli):
+    path = files.write([f"03-04-2025 10:00:0{at} {TEGRA_START}VDD_GPU_SOC 12000mW/1mW" for at in range(3)])
+    energies_j = cli("import", path, "--json").json["energy_j"]
+    assert (energies_j["VDD_GPU_SOC"], energies_j["total"]) == (24, None)
+    for target in ("csv", "perfetto"):
+        cli("export", path.name, "--to", target, "--output", files.folder / target)
+        assert "VDD_GPU_SOC_w" in (files.folder / target).read_text()
+
+
 def test_tegrastats_rows_within_a_second_are_spread_over_it(files):
     lines = [f"03-04-2025 10:00:0{at // 4} {TEGRA_START}VDD_IN 5000mW/5000mW" for at in range(3, 14)]
     assert list(files.samples(lines)["time_ns"]) == [
