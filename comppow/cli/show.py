@@ -1,9 +1,12 @@
 """`comppow show`."""
 
+import msgspec
+
 from comppow.cli.options import AsJson, ItemId, StorePath
-from comppow.cli.output import emit
+from comppow.cli.output import emit, say, warn
 from comppow.cli.recovery import recovered
 from comppow.operations.browse.items import find_item, result_of
+from comppow.store.draft import to_json
 from comppow.store.store import Store
 
 
@@ -16,4 +19,8 @@ def command(item: ItemId = "latest", store: StorePath = None, as_json: AsJson = 
     """
     opened = recovered(Store(store))
     found = find_item(opened, item)
-    emit(result_of(opened, found) or found.document(), as_json)
+    if result := result_of(opened, found):
+        emit(result, as_json)
+    else:  # A later release's kind, which this one cannot word.
+        warn(found.meta.warnings)
+        say(msgspec.json.format(to_json(found.document()), indent=0 if as_json else 2).decode())
