@@ -12,7 +12,7 @@ from comppow.core import signals
 from comppow.core.errors import InputError
 from comppow.core.holes import holes
 from comppow.core.origin import weakest
-from comppow.core.recording import Recording, Track
+from comppow.core.recording import GAP_UNTRACED, Recording, Track
 from comppow.core.sweep import Point, Sweep
 from comppow.core.units import NS_PER_S, format_seconds
 from comppow.formats.reading import Reading
@@ -89,7 +89,7 @@ def _untraced_time(pieces: Sequence[Piece], spans: Sequence[tuple[int, int]]) ->
     at = int(np.argmax(pauses_ns))
     return [
         f"Nothing was traced for {format_seconds(pauses_ns[at] / NS_PER_S)} between {pieces[at][0].path.name} and "
-        f"{pieces[at + 1][0].path.name}, and that counts as idle. Import one at a time for the job's own figures."
+        f"{pieces[at + 1][0].path.name}, so findings leave that time out."
     ]
 
 
@@ -135,7 +135,12 @@ def _in_sequence(pieces: Sequence[Piece]) -> Track:
         return first
     if first.samples is None:
         frames = [track.kernels for _, track in pieces if track.kernels is not None]
-        return replace(first, kernels=pd.concat(frames, ignore_index=True).astype({"name": "category"}))
+        kernels = pd.concat(frames, ignore_index=True).astype({"name": "category"})
+        # The time between two traces is unknown, and not idle.
+        pauses_ns = [later["start_ns"].min() - earlier["end_ns"].max() for earlier, later in pairwise(frames)]
+        firsts = np.cumsum([len(frame) for frame in frames[:-1]])
+        kernels[GAP_UNTRACED] = pd.Series(np.divide(pauses_ns, NS_PER_S), index=firsts)
+        return replace(first, kernels=kernels)
     frames = [track.samples for _, track in pieces if track.samples is not None]
     periods = [np.median(np.diff(frame[signals.TIME])) for frame in frames if len(frame) > 1]
     for (before, earlier), (after, later) in pairwise(pieces):

@@ -23,6 +23,12 @@ def test_time_between_traces_is_not_silently_called_idle(files, store):
     assert "Nothing was traced for 30 s between a.csv and b.csv" in warnings(40)[0]
 
 
+def test_time_between_traces_is_no_stall(files, store):
+    paths = [files.write(["name,start_s,end_s", f"k,{span}"], f"{span[0]}.csv") for span in ("0,10", "40,50")]
+    document = import_files(store, paths).document()
+    assert (document["gpus"][0]["unseen_s"], document["findings"]) == (30, [])
+
+
 def test_an_import_is_named_after_its_first_file_or_folder(files, store):
     path = files.write(["time_s,power_w", "0,100", "2,100"], "run 7/smi.csv")
     names = [import_files(store, [each]).name for each in (path, f"{path.parent}/")]
