@@ -37,7 +37,7 @@ class PartitionGain:
     total_pct: float
     freed_cus_pct: float
     freed_power_pct: float
-    unthrottled_clock_mhz: float
+    unthrottled_clock_mhz: int | float
 
 
 @dataclass(frozen=True, kw_only=True)
