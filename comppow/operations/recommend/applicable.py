@@ -9,7 +9,7 @@ from itertools import combinations
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
-from comppow.core.gpu_model import same_model as same_model
+from comppow.core.gpu_model import same_model
 from comppow.core.recommendation import Recommendation
 from comppow.core.setting import CAPS, Setting
 from comppow.store.item import Item
