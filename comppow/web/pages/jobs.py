@@ -10,9 +10,8 @@ from dash.development.base_component import Component
 from comppow.core.moments import parse_moment
 from comppow.core.results.jobs import Grouping, JobAccounts, Ranking
 from comppow.present import jobs as words
-from comppow.present.blocks import Numeric
 from comppow.store.jobs import PREFIX, job_name
-from comppow.web import blocks, controls
+from comppow.web import blocks, controls, tables
 from comppow.web.figures.jobs import energy_figure
 from comppow.web.page import Page, Parts, Request, href
 
@@ -46,9 +45,8 @@ def _ranking(result: JobAccounts, view: Mapping[str, str]) -> Component:
         [first and blocks.link(str(first), href("jobs", **{**view, "by": "job", result.by: first})), *rest]
         for first, *rest in table.rows
     ]
-    titles = [f">{each.title}" if isinstance(each, Numeric) else each for each in table.columns]
     return blocks.card(
-        words.ranking_title(result), blocks.table(titles, rows), note=words.legend(result).text
+        words.ranking_title(result), tables.table(table.columns, rows), note=words.legend(result).text
     )
 
 
