@@ -10,7 +10,7 @@ from comppow.core.origin import Origin, weakest
 from comppow.core.results.recording import GpuSummary, KernelTotal, RecordingSummary, SlowestGpu
 from comppow.core.text import counted, shortened
 from comppow.core.units import format_joules, format_percent, format_seconds, format_watts
-from comppow.present.blocks import Block, Cell, Lead, Note, Numeric, Section, Table, Text
+from comppow.present.blocks import Block, Cell, Entry, Lead, Note, Numeric, Section, Table, Text
 from comppow.present.jostling import trade
 from comppow.present.steering import steering
 
@@ -83,9 +83,8 @@ def findings(found: Sequence[Finding], limit: int | None = None) -> Section:
     for place, alike in enumerate(list(largest_first)[:limit], 1):
         first = alike[0]
         example = f"On {first.host}: " if len(alike) > 1 and first.host else ""
-        blocks.append(Text(f"{place}. {first.kind}{_hosts(alike)}{_size(alike)}"))
-        blocks.append(Text(f"   {example}{first.summary}"))
-        blocks.append(Text(f"   {first.action}"))
+        title = f"{place}. {first.kind}{_hosts(alike)}{_size(alike)}"
+        blocks.append(Entry(title, [f"{example}{first.summary}", first.action]))
     return Section("Findings", blocks)
 
 
