@@ -28,6 +28,8 @@ USUAL_BLOCK_S = 0.3
 _TEST_S = 1800.0
 """The longest that one phase of a job is tested for."""
 _MAX_POINTS = 4
+_MOST_PAIRS = 60
+"""Half of each pair runs at the default, so a longer test would cost more than it could add."""
 _CHANGED_TIME, _CHANGED_POWER = 0.05, 0.08
 """How far two blocks in a row must stand off the first held one, beyond their noise, for a new test."""
 _REST_SHARE, _LONGEST_REST_S = 0.1, 10.0
@@ -56,7 +58,7 @@ class Tuning:
         """When the first experiment ended."""
         self._session, self._clock, self._bench, self._gpus = session, session.clock, bench, gpus
         search = Search(choices=[Choice(each) for each in caps], goal=goal, max_points=_MAX_POINTS)
-        self._design = Design(search=search, live=True, eager=True, time_s=_TEST_S)
+        self._design = Design(search=search, live=True, eager=True, most_pairs=_MOST_PAIRS, time_s=_TEST_S)
         self._lane = Lane("tuner")
 
     def run(self) -> None:

@@ -25,7 +25,7 @@ BATCH = "all-gather:40GB"
 """Two of them and the framework's own work make a step of a quarter of a second."""
 BUDGET = 0.02
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.alone, pytest.mark.timeout(600)]
 
 
 def comppow(folder, *arguments):

@@ -21,6 +21,10 @@ Z_95 = 1.96
 _LEAST_NOISE = 1e-4
 _ASSUMED_NOISE = 0.005
 """Of a pair, until the default has been read twice, where a reading states no interval of its own."""
+_SMALL_STALL = 0.01
+"""What a stall too small to pass for a pause adds to one block of a job, before its repeats can show that."""
+_LARGEST_STALL = 0.03
+_READINGS_TO_TRUST = 3
 _MOST_DEFAULTS_FREEDOM = 4
 _BETWEEN_TWO = 0.78
 """The variance of a reading held to two of the default, weighted 2 to 1, over that of one held to one."""
@@ -31,8 +35,8 @@ _OUTLYING = 4.5
 class Evidence:
     """`readings` are in the order taken, and hold a usable one of the baseline.
 
-    `mixed` work has parts that throttle and parts that do not, so its clock says nothing of where a cap starts
-    to cost time. Models are then not told that clock.
+    `mixed` work is a whole job. It has parts that throttle and parts that do not, so its
+    clock and its components say nothing of where a cap starts to cost time. Models are then not told them.
     """
 
     def __init__(self, readings: Sequence[Reading], baseline: Choice, *, mixed: bool = False) -> None:
@@ -51,12 +55,28 @@ class Evidence:
     @property
     def modelled_base(self) -> Measurement:
         """The default, as a model is to see it."""
-        return replace(self.base, achieved_clock_mhz=None) if self._mixed else self.base
+        if not self._mixed:
+            return self.base
+        base = self.base
+        return Measurement(base.time_s, base.energy_j, work=base.work, metrics=base.metrics)
 
     def ratios(self, choice: Choice) -> tuple[Ratio, Ratio]:
         """Time and energy over the default's, with plain 95% intervals. They guide, and prove nothing."""
         differences = self._differences[choice]
-        return as_ratios(trimmed(differences)[0], Z_95 * self.noise.deviation / math.sqrt(len(differences)))
+        count = len(differences)
+        error = np.hypot(self.noise.deviation / math.sqrt(count), _SMALL_STALL / count if self._mixed else 0)
+        return as_ratios(trimmed(differences)[0], Z_95 * error)
+
+    def narrow_misses(self, goal: Goal) -> list[Choice]:
+        """Choices that are over the budget by no more than a stall in their few readings could explain."""
+        if goal.max_slowdown is None:
+            return []
+        return [
+            choice
+            for choice, rows in self._differences.items()
+            if len(rows) < _READINGS_TO_TRUST
+            and 0 < rows[:, 0].mean() - math.log1p(goal.max_slowdown) < _LARGEST_STALL / len(rows)
+        ]
 
     def pool(self) -> Pool:
         """Every choice that was measured, for the default's amount of work."""

@@ -28,7 +28,7 @@ _ROUGHNESS = 0.002
 """How far one setting stands off the smooth curve of all, as in the public clock sweeps of LLM training."""
 _MISFIT = 0.04
 """Of a setting's slowdown: one that is far over the budget says less about those near it."""
-_ENOUGH, _ENOUGH_IF_EAGER = 0.97, 0.75
+_ENOUGH, _ENOUGH_IF_EAGER = 0.97, 0.85
 """The shortest trial is taken that promises this share of what the best length does."""
 _SETTLING = 0.75
 """Of the best chance. A new experiment also searches for longer, which makes up the rest."""
@@ -130,10 +130,9 @@ class Prospects:
             prize = self._gain - held
         passing = self._weights @ chance
         values = self._weights @ (chance * np.maximum(prize, 0))
-        if confirmed is None:
-            values /= np.maximum(passing, 1e-9) ** _DARING
-        best = int(values.argmax())
-        return Plan(self.choices[best], pairs, float(values[best]))
+        daring = _DARING if confirmed is None else 0
+        best = int((values / np.maximum(passing, 1e-9) ** daring).argmax())
+        return Plan(self.choices[best], pairs, float(values.max()))
 
     def _chance(self, margin: Array, error: Array) -> Array:
         """That a trial passes, if it ends with these half-widths and standard errors of time and energy."""

@@ -12,7 +12,7 @@ from comppow.core.units import NS_PER_S
 class Caps(Protocol):
     """Sets the caps of a job's GPUs. A `Lease` is one."""
 
-    def change(self, setting: Setting) -> None:
+    def change(self, setting: Setting) -> object:
         """Hold `setting` on every GPU by the time this returns, or on none and raise a ControlError."""
 
 

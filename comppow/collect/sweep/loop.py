@@ -192,8 +192,15 @@ class Experiment:
             self._read_beside_default(choice, design, 1.5 * untried + 2 * _SHORT_TRIAL)
             if self._spent_s > until_s and not design.grid:
                 return
+        if design.live:
+            self._aim(design, until_s)
+
+    def _aim(self, design: Design, until_s: float) -> None:
+        """Read more at the edge of the budget: where one stall may have misplaced it, and before a long trial."""
+        while self._spent_s < until_s and (misses := self.evidence().narrow_misses(design.search.goal)):
+            self._read_beside_default(misses[0], design, 2 * _SHORT_TRIAL)
         aimed = 0
-        while design.live and self._spent_s < until_s:
+        while self._spent_s < until_s:
             prospects = self._prospects(design)
             plan = prospects.best_plan(self._pairs_left(design.most_pairs), None, eager=design.eager)
             if not plan or plan.pairs <= max(_SHORT_TRIAL, 2 * aimed):
