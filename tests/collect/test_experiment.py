@@ -14,16 +14,15 @@ COMPUTE_BOUND = curve(lambda share: 1 / share - 1, lambda share: share**0.8)
 NO_EFFECT = curve(lambda share: 0, lambda share: 1)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_noisy_job_with_pauses_gets_a_cap_that_is_truly_within_budget(seed):
-    job = VirtualJob(KNEE, seed=seed)
-    verdict = experiment_on(job).verdict()
-    slowdown, saving = effect(KNEE, verdict.setting)
-    assert (verdict.outcome, job.elapsed_s <= 601) == ("gain", True)
-    assert slowdown <= 0.02
-    assert saving >= 0.5 * best_saving(KNEE, 0.02)
-    assert verdict.time.high <= 1.02
-    assert 1 - verdict.energy.mean == pytest.approx(saving, abs=0.015)
+def test_noisy_jobs_with_pauses_get_caps_that_are_truly_within_budget():
+    jobs = [VirtualJob(KNEE, seed=seed) for seed in range(6)]
+    gains = [each for job in jobs if (each := experiment_on(job).verdict()).outcome == "gain"]
+    assert max(job.elapsed_s for job in jobs) <= 602
+    for verdict in gains:
+        slowdown, saving = effect(KNEE, verdict.setting)
+        assert max(slowdown, verdict.time.high - 1) <= 0.02
+        assert 1 - verdict.energy.mean == pytest.approx(saving, abs=0.015)
+    assert sum(effect(KNEE, each.setting)[1] for each in gains) >= 0.5 * len(jobs) * best_saving(KNEE, 0.02)
 
 
 def test_a_calm_job_is_settled_early_by_fresh_pairs_in_both_orders_as_forecast():

@@ -42,7 +42,7 @@ _RULED_OUT = 0.05
 """The chance of a worthwhile gain under which there is none."""
 _LEAST_IMPROVEMENT, _LEAST_IMPROVEMENT_SHARE = 0.001, 0.02
 """What a further trial must be expected to add to a confirmed gain: in all, and as a share of that gain."""
-_MOST_TRIALS = 12
+_MOST_ROUNDS = 16
 _MOST_SETTLING_PAIRS = 2000
 
 _FASTEST, _FASTEST_AT_A_LIMIT = 0.99, 0.85
@@ -196,9 +196,7 @@ class Experiment:
             self._aim(design, until_s)
 
     def _aim(self, design: Design, until_s: float) -> None:
-        """Read more at the edge of the budget: where one stall may have misplaced it, and before a long trial."""
-        while self._spent_s < until_s and (misses := self.evidence().narrow_misses(design.search.goal)):
-            self._read_beside_default(misses[0], design, 2 * _SHORT_TRIAL)
+        """Before a long trial, read more at the edge of the budget."""
         aimed = 0
         while self._spent_s < until_s:
             prospects = self._prospects(design)
@@ -239,12 +237,19 @@ class Experiment:
         most_pairs = design.most_pairs
         if len(self._durations_s) < 2 and design.live:
             self.open(self._baseline)  # A resumed job has yet to show how long a reading takes.
-        for _ in range(_MOST_TRIALS):
+        for _ in range(_MOST_ROUNDS):
+            if len(self.impossible) >= _MOST_IMPOSSIBLE:
+                return
             prospects = self._prospects(design)
             plan = prospects.best_plan(self._pairs_left(most_pairs), self.confirmed, eager=design.eager)
-            if not plan or not self._is_worth(plan, prospects) or len(self.impossible) >= _MOST_IMPOSSIBLE:
+            misses = self.evidence().narrow_misses(design.search.goal) if design.live else []
+            if plan and self._is_worth(plan, prospects):
+                most_pairs -= self._try(plan, design)
+            elif plan and misses:
+                # One stall may have misplaced the edge of the budget.
+                self._read_beside_default(misses[0], design, 2)
+            else:
                 return
-            most_pairs -= self._try(plan, design)
 
     def _is_worth(self, plan: Plan, prospects: Prospects) -> bool:
         if self.confirmed:
