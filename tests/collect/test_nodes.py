@@ -1,14 +1,22 @@
 """A leader and its followers, in virtual time."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 
 from comppow.analysis.pace import Load
+from comppow.collect.job.counter import StepCounter
+from comppow.collect.job.signal_relay import Relay
 from comppow.collect.nodes.launchers import check_reach, started_on_each_node, wraps_allocation
+from comppow.collect.sweep.job.experiment import JobExperiment
+from comppow.collect.sweep.job.session import DEFAULT, Session
+from comppow.collect.sweep.job.step_bench import Pacing, StepBench
 from comppow.core.errors import ControlError, InputError
+from comppow.core.goal import Goal
 from comppow.core.setting import Setting
 from tests import needs
+from tests.rigs import virtual_job
 from tests.rigs.virtual_nodes import VirtualCluster
 
 START_NS = 1_700_000_000 * 10**9
@@ -96,6 +104,38 @@ def test_followers_give_up_a_silent_leader_but_not_one_that_was_suspended_with_t
         cluster.clock.sleep(1)
         member.poll()
     assert member.over
+
+
+def test_nodes_whose_clocks_are_off_are_named(cluster):
+    cluster.others[1].offset_ns = 0
+    cluster.sleep(70)
+    assert cluster.nodes.off_the_clock() == ["n2", "n4"]
+
+
+def test_an_experiment_on_64_nodes_takes_no_more_job_time_than_on_two(tmp_path):
+    truth = virtual_job.curve(lambda share: 0.5 * max(0.8 - share, 0), lambda share: 0.4 + 0.6 * share)
+
+    def experiment_on(count):
+        job = virtual_job.VirtualJob(truth, virtual_job.CALM)
+        cluster = VirtualCluster(tmp_path / str(count), count, job, job)
+
+        def change(setting):
+            cluster.nodes.change(setting)
+            job.change(setting)
+
+        counter = StepCounter(cluster, None)
+        job.on_line = counter.on_line
+        session = Session(SimpleNamespace(change=change), cluster, Relay(), max_time_s=600)
+        bench = StepBench(session, cluster.nodes, lambda choice, like: counter, Pacing(2))
+        experiment = JobExperiment(session, bench, cluster.nodes.gpus)
+        experiment.open(DEFAULT)
+        experiment.test(Goal(), list(truth))
+        return job.elapsed_s, experiment.verdict()
+
+    (two_s, two), (many_s, many) = experiment_on(2), experiment_on(64)
+    assert (two.outcome, many.outcome, many.setting) == ("gain", "gain", two.setting)
+    assert virtual_job.effect(truth, many.setting)[0] <= 0.02
+    assert many_s <= two_s
 
 
 def test_another_users_file_gives_no_orders(cluster):

@@ -1,7 +1,10 @@
 """`record`, `advise`, `apply` and `tune` on both nodes of the real Slurm."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +17,7 @@ from comppow.store.results import get_result
 from comppow.store.store import Store
 from tests import needs
 from tests.rigs import emulated_job
-from tests.rigs.cappable_node import FACTORY, recommendation, stored_advice
+from tests.rigs.cappable_node import FACTORY, CappableNode, recommendation, stored_advice
 from tests.rigs.emulated_node import EmulatedNode
 from tests.rigs.ports import free_ports
 from tests.rigs.slurm import slurm_cluster
@@ -129,6 +132,38 @@ def test_comppow_on_each_node_runs_one_search_and_stops_every_share_of_the_job(c
         "n2",
     ]
     assert any(one == other < 2100 for one, other in tried)
+
+
+@pytest.mark.parametrize("refusing", [False, True])
+def test_commands_started_by_hand_on_each_node_elect_one_leader(tmp_path, store, refusing):
+    launcher = tmp_path / "torchrun"
+    launcher.write_text("#!/bin/sh\necho ran\n")
+    launcher.chmod(0o755)
+    nodes = {name: CappableNode(tmp_path / name, 1) for name in ("a", "b")}
+    if refusing:
+        nodes["b"].write_site("[limits]\nclock_mhz = {min = 1800}")
+    advice = stored_advice(store, recommendation(clock_mhz=1500))
+    command = [sys.executable, "-m", "comppow", "apply", advice, "--json", "--store", store.path, "--"]
+    processes = [
+        subprocess.Popen(
+            [*command, launcher, "--nnodes=2", "--rdzv-id=7"],
+            env=os.environ | node.environment() | {"SLURMD_NODENAME": name},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        for name, node in nodes.items()
+    ]
+    output = "".join(process.communicate(timeout=300)[0] for process in processes)
+
+    assert [process.returncode for process in processes] == [2 * refusing] * 2, output
+    assert [node.caps() for node in nodes.values()] == [[FACTORY]] * 2
+    if refusing:
+        assert re.fullmatch(r"Error: On b: .* no less than 1800 MHz.* was not run.*\n", output)
+    else:
+        (applied,) = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
+        assert sorted(change["gpu"] for change in applied["changes"]) == ["a:0", "b:0"]
+        assert (output.count("ran\n"), len(store.get(applied["id"]).members)) == (2, 2)
 
 
 def process_of(job, node, words):

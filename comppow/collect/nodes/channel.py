@@ -19,6 +19,7 @@ from comppow.collect.nodes.messages import Beat, Hello, Message
 from comppow.core.errors import StoreError
 from comppow.core.units import NS_PER_S
 from comppow.devices.interfaces import Clock
+from comppow.store.draft import to_json
 from comppow.store.location import new_id, shared_folder
 
 POLL_S = 0.05
@@ -113,7 +114,7 @@ class Channel:
         """Append a message. If that fails, the others take this process for lost."""
         with self._writing, suppress(OSError), open(self.path, "r+b") as file:
             file.seek(0, os.SEEK_END)
-            file.write(msgspec.json.encode(message) + b"\n")
+            file.write(to_json(message) + b"\n")
 
     def beat(self) -> None:
         """Give a sign of life. Call it every `BEAT_S`."""

@@ -25,6 +25,8 @@ from comppow.devices.interfaces import Range
 _ANSWER_S = 90.0
 """For a process that still beats. Starting a sampler may take a minute; longer means a hung driver."""
 _NAMES_SHOWN = 8
+_SKEW_S = 2.0
+"""An offset is known to within a beat, since that is how often an idle leader reads."""
 
 Answers = list[tuple[str, Reply]]
 """By node. A node with several ranks may give several."""
@@ -153,6 +155,10 @@ class Allocation:
                     self._send(messages.Stop())
             while status == 0 and not job.interrupted and self._others_run():
                 self.share.node.clock.sleep(BEAT_S / 4)
+
+    def off_the_clock(self) -> list[str]:
+        """The nodes whose clocks are so far from this one's that their recordings do not line up with it."""
+        return [each.node for each in self._followers if abs(each.peer.offset_ns) > _SKEW_S * NS_PER_S]
 
     def watch(self) -> None:
         """Notice a lost node while nothing is being asked. Call it every `BEAT_S`, from any thread."""

@@ -151,6 +151,12 @@ def job_recording(
                         others.append(_when_visible(store, reply.recording_id, nodes))
                     except StoreError as error:
                         failures.append((node, str(error)))
+            if skewed := nodes.off_the_clock():
+                run.warnings.append(
+                    f"The clock of {name_nodes(skewed)} is seconds or more from {host_name()}'s. Totals are right, but "
+                    "the nodes' timelines do not line up, nor do figures for each step that are drawn from them. "
+                    "`comppow apply --verify` allows for that."
+                )
             if causes := list(filter(None, [nodes.lost, *nodes.named(failures)])):
                 run.warnings.append(f"{' '.join(causes)} This recording is of only a part of the job.")
                 run.meta = msgspec.structs.replace(run.meta, partial=True)
