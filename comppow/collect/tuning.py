@@ -23,11 +23,11 @@ RATE_HZ = 500.0
 """A step that shows only in power is timed to about a fifth of a sample."""
 BLOCK_S = {"nvidia": 2.0}
 """The shortest block. NVML updates about ten times a second."""
-USUAL_BLOCK_S = 0.3
+USUAL_BLOCK_S = 1.0
 
 _TEST_S = 1800.0
 """The longest that one phase of a job is tested for."""
-_MAX_POINTS = 4
+_MAX_POINTS = 6
 _MOST_PAIRS = 60
 """Half of each pair runs at the default, so a longer test would cost more than it could add."""
 _CHANGED_TIME, _CHANGED_POWER = 0.05, 0.08

@@ -48,10 +48,11 @@ def advise_and_apply(framework, folder):
 
     advice = comppow(folder, "advise", "--max-time", "4min", "--json", "--", *job("tested", 10**5))
     if not advice["recommendations"] or not advice["recommendations"][0]["change"]:
-        return advice, None, None
+        return advice, None, None, None
     same = comppow(folder, "apply", advice["id"], "--json", "--", *job("same", 70))
     other = comppow(folder, "apply", advice["id"], "--json", "--", *job("other", 20, "all-gather:16GB"))
-    return advice, same["achieved"], other["achieved"]
+    step_s = np.median(np.diff(np.loadtxt(folder / "tested" / "steps"))) / 1e9
+    return advice, step_s, same["achieved"], other["achieved"]
 
 
 @pytest.fixture(scope="module")
@@ -65,22 +66,21 @@ def runs(tmp_path_factory):
         return dict(zip(FRAMEWORKS, threads.map(advise_and_apply, FRAMEWORKS, folders), strict=True))
 
 
-def true_effect(setting):
-    """Of the GPU's work alone. The host's part of a step follows no cap, and only lessens both figures."""
+def true_effect(setting, step_s):
+    """The share that a setting adds to a step, whose part on the host follows no cap; and the joules that it saves."""
     free, capped = (true_measurement(Chip(), BATCH, each) for each in (Setting(), setting))
-    return capped.time_s / free.time_s - 1, 1 - capped.energy_j / free.energy_j
+    return 2 * (capped.time_s - free.time_s) / step_s, 2 * (free.energy_j - capped.energy_j)
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 def test_the_pick_is_truly_within_budget_and_apply_confirms_it_for_this_job_alone(runs, framework):
-    advice, same, other = runs[framework]
+    advice, step_s, same, other = runs[framework]
     (found,) = advice["recommendations"]
     assert (found["outcome"], advice["work"]["counted_from"]) == ("gain", {"steps": "optimizer"}), found[
         "reason"
     ]
-    slowdown, saving = true_effect(Setting(**found["setting"]))
-    effects = np.array([true_effect(Setting(clock_mhz=clock)) for clock in range(900, 1500, 25)])
-    print(framework, found, slowdown, saving, effects[effects[:, 0] <= BUDGET, 1].max(), same, other)
+    slowdown, saving = true_effect(Setting(**found["setting"]), step_s)
+    effects = np.array([true_effect(Setting(clock_mhz=clock), step_s) for clock in range(900, 1500, 25)])
     assert slowdown <= BUDGET
     assert saving >= 0.7 * effects[effects[:, 0] <= BUDGET, 1].max()
     assert same["confirmed"] is True, same

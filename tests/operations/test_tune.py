@@ -74,7 +74,7 @@ def test_an_unchanged_child_on_the_emulated_node_is_tuned_and_the_gpu_restored(
 ):
     node = emulate(count=1)
     fake_amdsmi.install(monkeypatch)
-    job = node.job("--steps", 90, "--quiet", sim.GEMM, sim.ALL_GATHER, sim.ALL_GATHER)
+    job = node.job("--steps", 240, "--quiet", sim.GEMM, sim.ALL_GATHER, sim.ALL_GATHER)
     tuning = cli("tune", "--device", "amd:0", "--max-slowdown", "5%", "--json", "--", *job).json["tuning"]
     assert tuning["source"] == "power"
     assert tuning["chosen"]["clock_mhz"] < 1600
