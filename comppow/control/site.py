@@ -79,7 +79,11 @@ class Site(Table, frozen=True, kw_only=True):
 
     def approved_commands(self) -> dict[Cap, Commands]:
         """The commands through which this process sets caps. Any other cap is set through the vendor's library."""
-        if not self.sudo_command or os.geteuid() == 0:
+        return self.commands if os.geteuid() == 0 else self.users_commands()
+
+    def users_commands(self) -> dict[Cap, Commands]:
+        """The commands through which users without root set caps."""
+        if not self.sudo_command:
             return self.commands
         sudo = ("/usr/bin/sudo", "-n", self.sudo_command)
         return {

@@ -140,7 +140,7 @@ def site_status(site_file: Path | None) -> SiteStatus:
             policy_file=site.policy_file,
             observe_only=site.observe_only,
             limits=site.limits,
-            approved_commands=site.approved_commands(),
+            approved_commands=site.users_commands(),
             accounting_store=site.accounting.store if site.accounting else None,
             jobs_waiting=Outbox().waiting(),
             standing=site.policy(),

@@ -29,7 +29,7 @@ def present(result: JobAccounts) -> Iterator[Block]:
 def summary(result: JobAccounts) -> Iterator[Block]:
     """What all the jobs used and wasted."""
     total = result.total
-    ends = {"from": result.since, "until": result.until}
+    ends = {"since": result.since, "until": result.until}
     period = "".join(f" {word} {_time(moment)}" for word, moment in ends.items() if moment)
     if not total.jobs:
         yield Lead(f"No GPU job is accounted for{period}.")

@@ -13,6 +13,8 @@ from comppow.core.signals import DIES
 _HOUR_S = 3600
 _STEPS_S = (1, 10, 60, 600, _HOUR_S, 6 * _HOUR_S, 24 * _HOUR_S, 7 * 24 * _HOUR_S)
 _MOST_STEPS = 200
+_LEAST_SHOWN = 1e-4
+"""Of all energy. Sound components miss the total by 0.003%, which deserves no colour of its own."""
 
 
 def summed(jobs: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
@@ -73,7 +75,7 @@ def over_time(jobs: pd.DataFrame) -> EnergyOverTime | None:
     starts, ends = (_Onsets((each - first_s) / step_s, steps) for each in (start_s, end_s))
     energy_j = {}
     for part, joules in parts.items():
-        if joules.any():
+        if joules.sum() > _LEAST_SHOWN * jobs["total_j"].sum():
             rate = joules * step_s / (end_s - start_s)
             energy_j[part] = np.maximum(starts.energy(rate) - ends.energy(rate), 0).tolist()
     return EnergyOverTime(start_s=first_s, step_s=step_s, energy_j=energy_j)

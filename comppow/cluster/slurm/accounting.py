@@ -72,7 +72,7 @@ class Outbox:
 
     def close(self, record: Record, usage: JobUsage) -> None:
         """End a job's open record with this row."""
-        name = f"{usage.job_id}-{usage.start_ns or usage.end_ns}{ENDED}"
+        name = f"{usage.job_id}-{usage.start_ns}-{usage.end_ns}{ENDED}"
         self.write(self.folder / name, replace(record, usage=usage, counters={}))
         (self.folder / f"{usage.job_id}{OPEN}").unlink(missing_ok=True)
 

@@ -28,7 +28,7 @@ def parts(result: JobAccounts, view: Mapping[str, str] | None = None) -> Parts:
     if result.total.jobs == 1:
         return [*found, *blocks.render([words.details(result.jobs[0]), *words.worth_testing(result)])]
     if result.over_time:
-        note = "Each job's energy is spread evenly over its time."
+        note = "The jobs that ended in the period, each with its energy spread evenly over its time."
         found.append(
             blocks.card("Energy over time", blocks.chart(energy_figure(result.over_time)), note=note)
         )
