@@ -119,6 +119,7 @@ class Experiment:
         self._measure, self._clock, self._gpus = measure, clock, gpus
         self._on_status, self._on_reading = on_status, on_reading
         self._start_ns = clock.now_ns()
+        self._failures: list[Reading] = []
         self._durations_s: list[float] = []
         self._order = random.Random(self._start_ns)
         self._designs: list[Design] = []
@@ -180,7 +181,9 @@ class Experiment:
     def evidence(self) -> Evidence:
         """What the readings say of each choice."""
         readings = [(choice, each) for choice, each in self.readings if choice not in self.impossible]
-        return Evidence(readings, self._baseline, mixed=any(design.live for design in self._designs))
+        return Evidence(
+            [*readings, *self._failures], self._baseline, mixed=any(design.live for design in self._designs)
+        )
 
     def _search(self, design: Design) -> None:
         search = design.search
@@ -208,7 +211,7 @@ class Experiment:
             aimed += _AIMING_PAIRS
 
     def _next_new_choice(self, design: Design) -> Choice | None:
-        tried = {choice for choice, _ in self.readings}
+        tried = {choice for choice, _ in (*self.readings, *self._failures)}
         evidence = self.evidence()
         if design.grid:
             pool = evidence.pool()
@@ -301,15 +304,16 @@ class Experiment:
         start_ns = self._clock.now_ns()
         measured = self._measure(choice)
         self._durations_s.append((self._clock.now_ns() - start_ns) / NS_PER_S)
-        self.readings.append((choice, measured))
-        self._on_reading(choice, measured)
+        if usable(measured):
+            self.readings.append((choice, measured))
+            self._on_reading(choice, measured)
+        else:
+            self._failures.append((choice, measured))
         return measured
 
     def _check_for_change(self) -> None:
         """A job that has moved to another phase answers to a cap in another way."""
-        costs = [
-            log_cost(each) for choice, each in self.readings if choice == self._baseline and usable(each)
-        ]
+        costs = [log_cost(each) for choice, each in self.readings if choice == self._baseline]
         if len(costs) < 3 or self.restarts >= _MOST_RESTARTS:
             return
         earlier, latest = np.array(costs[:-2]), np.array(costs[-2:])
