@@ -1,6 +1,6 @@
 """From rows, one for each run of a job on each node, to one row for each job.
 
-NumPy's `reduceat` does the sums. Unlike a pandas group's sum it keeps NaN, so a job that lacks a figure on one
+NumPy does the sums. Unlike a pandas group's sum it keeps NaN, so a job that lacks a figure on one
 node lacks it altogether.
 """
 
@@ -27,6 +27,23 @@ _Places = NDArray[np.intp]
 _Columns = dict[str, NDArray[Any]]
 
 
+class _Groups:
+    """Consecutive `places`, with a new group at each of `starts`."""
+
+    def __init__(self, places: _Places, starts: _Places) -> None:
+        first = np.zeros(len(places), bool)
+        first[starts] = True
+        self._firsts, self._others = places[starts], places[~first]
+        self._owners = np.cumsum(first)[~first] - 1
+
+    def fold(self, how: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
+        """One value for each group. Most groups have one member, which makes this quicker than `reduceat`."""
+        folded = values[self._firsts]
+        with np.errstate(invalid="ignore"):
+            how.at(folded, self._owners, values[self._others])
+        return folded
+
+
 def jobs_of(rows: pd.DataFrame, since_s: float | None = None, until_s: float | None = None) -> pd.DataFrame:
     """One row for each job, from those of its runs that ended in the period. Repeated rows count once.
 
@@ -38,9 +55,10 @@ def jobs_of(rows: pd.DataFrame, since_s: float | None = None, until_s: float | N
         runs["time_s"] < (np.inf if until_s is None else until_s)
     )
     starts = _changes(job_numbers[wanted])
+    of_job = _Groups(np.flatnonzero(wanted), starts)
 
     def over_runs(how: np.ufunc, name: str) -> NDArray[Any]:
-        return how.reduceat(runs.pop(name)[wanted], starts)
+        return of_job.fold(how, runs.pop(name))
 
     jobs: dict[str, Any] = {"runs": np.diff(starts, append=np.count_nonzero(wanted))}
     jobs |= {
@@ -97,29 +115,30 @@ def _runs(rows: pd.DataFrame, order: _Places, starts: _Places) -> _Columns:
 
     start_s, end_s = _seconds(rows, "start_ns")[order], _seconds(rows, "end_ns")[order]
     gpus = column("gpus")
+    nodes = _Groups(np.arange(len(order)), starts)
     origins = np.array([ORIGINS.index(each) for each in rows["origin"].cat.categories], np.int8)
     runs: _Columns = {
         "job_id": column("job_id")[starts],
-        "gpus": np.add.reduceat(gpus, starts),
-        "nodes": np.maximum.reduceat(column("nodes"), starts),
-        "start_s": np.fmin.reduceat(start_s, starts),
-        "end_s": np.fmax.reduceat(end_s, starts),
-        "duration_s": np.fmax.reduceat(end_s - start_s, starts),
-        "gpu_s": np.add.reduceat(gpus * (end_s - start_s), starts),
-        "origin": np.maximum.reduceat(origins[_codes(rows, "origin")[order] - 1], starts),
+        "gpus": nodes.fold(np.add, gpus),
+        "nodes": nodes.fold(np.maximum, column("nodes")),
+        "start_s": nodes.fold(np.fmin, start_s),
+        "end_s": nodes.fold(np.fmax, end_s),
+        "duration_s": nodes.fold(np.fmax, end_s - start_s),
+        "gpu_s": nodes.fold(np.add, gpus * (end_s - start_s)),
+        "origin": nodes.fold(np.maximum, origins[_codes(rows, "origin")[order] - 1]),
     }
     runs["time_s"] = np.fmax(runs["start_s"], runs["end_s"])
-    runs["whole"] = np.add.reduceat(column("nodes_in_row"), starts) >= runs["nodes"]
-    sums = {name: np.add.reduceat(column(name), starts) for name in ENERGIES}
-    sums["busy_s"] = np.add.reduceat(column("activity_pct") / 100 * gpus * (end_s - start_s), starts)
-    sums["limited_s"] = np.add.reduceat(column("limited_s") * gpus, starts) / runs["gpus"]
+    runs["whole"] = nodes.fold(np.add, column("nodes_in_row")) >= runs["nodes"]
+    sums = {name: nodes.fold(np.add, column(name)) for name in ENERGIES}
+    sums["busy_s"] = nodes.fold(np.add, column("activity_pct") / 100 * gpus * (end_s - start_s))
+    sums["limited_s"] = nodes.fold(np.add, column("limited_s") * gpus) / runs["gpus"]
     for values in sums.values():
         values[~runs["whole"]] = np.nan
     runs |= sums
-    runs |= {name: np.fmin.reduceat(column(name), starts) for name in _CAPS}
+    runs |= {name: nodes.fold(np.fmin, column(name)) for name in _CAPS}
     for name in _TEXTS:
         places = np.where(rows[name].notna().to_numpy()[order], order, -1).astype(np.int32)
-        runs[name] = np.maximum.reduceat(places, starts)
+        runs[name] = nodes.fold(np.maximum, places)
     return runs
 
 
