@@ -55,7 +55,19 @@ def document_of(result):
 def test_one_launch_gives_a_tested_cap_within_budget_and_apply_confirms_it(node, cli, store):
     metrics = ("--metric", r"steps=step (\d+)", "--metric", r"tokens=tokens (\d+)")
     job = node.job(STEP, "--loading", 1, *ENDLESS)
-    result = cli("advise", "--duration", "0.8s", "--max-slowdown", "8%", *metrics, "--json", "--", *job)
+    result = cli(
+        "advise",
+        "--duration",
+        "0.8s",
+        "--max-time",
+        "50s",
+        "--max-slowdown",
+        "8%",
+        *metrics,
+        "--json",
+        "--",
+        *job,
+    )
     advice = result.json
     (found,) = advice["recommendations"]
     assert (found["change"], found["basis"], advice["problem"]) == (True, "tested", None)
@@ -255,7 +267,7 @@ def test_attach_tests_a_running_job_from_its_log_and_leaves_it_running(node, cli
     log = tmp_path / "slurm-1.out"
     with log.open("w") as file, subprocess.Popen(node.job(STEP, *ENDLESS), stdout=file) as job:
         try:
-            options = ("--knobs", "clock", "--max-slowdown", "8%", "--json")
+            options = ("--knobs", "clock", "--max-slowdown", "8%", "--max-time", "30s", "--json")
             advice = cli("advise", "--attach", "--log", log, *QUICK, *options).json
             assert job.poll() is None
         finally:
