@@ -85,6 +85,8 @@ def command(
 ) -> None:
     """From a job or its logs to what to do. A job after -- is stopped once it has been measured.
 
+    --attach, --keep-running and `comppow tune` test in the same way, and do not stop the job.
+
     \b
     Example:
       comppow advise -- torchrun --nproc-per-node 8 train.py

@@ -35,13 +35,13 @@ TASKS = {
         "recommend": Command("recommend", "Pick the best setting from a sweep"),
         "predict": Command("predict", "Predict a setting's effect on a whole job"),
         "budget": Command("budget", "Share a power budget among GPUs and jobs"),
-        "stages": Command("stages", "Choose a clock for each stage of an iteration"),
-        "offload": Command("offload", "Choose a clock and a cut between device and server"),
-        "tiles": Command("tiles", "Choose tile sizes for a loop nest"),
+        "stages": Command("stages", "Research: a clock for each stage of an iteration"),
+        "offload": Command("offload", "Research: a clock, and a cut between device and server"),
+        "tiles": Command("tiles", "Research: tile sizes for a loop nest"),
     },
     "Act": {
         "apply": Command("apply", "Hold a recommendation while a command runs"),
-        "tune": Command("tune", "Tune the clock of a running job"),
+        "tune": Command("tune", "Test clock caps on a job, and keep the best to its end"),
         "restore": Command("restore", "Undo settings that a dead process left"),
         "export": Command("export", "Write an item for a scheduler or another tool"),
     },
@@ -54,3 +54,14 @@ TASKS = {
 }
 
 COMMANDS = {name: command for commands in TASKS.values() for name, command in commands.items()}
+
+WHICH_COMMAND = {
+    "advise -- COMMAND": "Test settings on a job, and then stop it",
+    "advise --attach": "Test on a running job, and leave it running",
+    "tune -- COMMAND": "Test, then keep the saving until the job ends",
+    "apply ID -- COMMAND": "Run a job under a setting that you already have",
+    "sweep, recommend": "Find a setting for one operator, or from a table",
+    "predict": "Estimate from a job's trace, without running it",
+    "stages, tiles, offload": "Research methods, with little or no proven gain",
+}
+"""The commands that yield a setting, and when each is the right one."""

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 import comppow
-from comppow.cli.commands import COMMANDS, TASKS
+from comppow.cli.commands import COMMANDS, TASKS, WHICH_COMMAND
 from comppow.core.errors import ComppowError, InputError
 
 if TYPE_CHECKING:
@@ -127,4 +127,6 @@ def _help() -> str:
     lines.append("See where power goes inside a GPU, and find the settings that save it.")
     for task, commands in TASKS.items():
         lines += ["", f"{task}:", *(f"  {name:<11}{each.summary}" for name, each in commands.items())]
+    lines += ["", "Which one gives me a setting? If in doubt, advise."]
+    lines += [f"  {usage:<24}{purpose}" for usage, purpose in WHICH_COMMAND.items()]
     return "\n".join([*lines, "", "`comppow COMMAND --help` gives a command's options and an example."])

@@ -39,6 +39,9 @@ def command(
 ) -> None:
     """Choose the device's clock, and how many blocks it runs before a server takes over.
 
+    A research method. On public sweeps its clock saves more than a FLOPs model's choice does. The cut between
+    device and server has never been checked on a real device and link.
+
     \b
     Example:
       comppow offload my-blocks --network vgg19.toml --deadline 150ms

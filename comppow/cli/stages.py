@@ -39,6 +39,9 @@ def command(
 ) -> None:
     """Choose a clock for each stage of an iteration, or apply those clocks at a job's marks.
 
+    A research method that has never run on a GPU. On the simulator it saves about as much as the best single
+    cap, and often a little less. Try `comppow advise` first.
+
     \b
     Examples:
       comppow stages my-trace my-gemm my-all-gather --switch-time 1ms --name my-stages

@@ -39,6 +39,9 @@ def command(
 ) -> None:
     """Choose energy-aware tile sizes for an affine loop nest.
 
+    A research method with no gain shown. On the one public kernel that it was checked on, its tiles were much
+    slower than the best, and energy was not measured. Measure the shortlist with `comppow sweep --from`.
+
     \b
     Example:
       comppow tiles 'Out[i,j] += In[i,k] * Ker[k,j]' --target a100 --dtype fp64 --split 50%
