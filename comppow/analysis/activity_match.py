@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import fft
 
+from comppow.analysis import energy
 from comppow.analysis.ticks import Floats
+from comppow.core import signals
 
 _MAX_CELLS = 2**19
 _MIN_READINGS = 8
@@ -60,6 +63,15 @@ class Match:
     def convincing(self) -> bool:
         """Whether the correlation is high, and six standard errors from none: very many offsets are tried."""
         return bool(self.correlation > 0.5 and np.arctanh(self.correlation) * np.sqrt(self.readings - 3) > 6)
+
+
+def components_by_lead(samples: pd.DataFrame) -> list[str]:
+    """The components, led by the one that follows the kernels best: the total, or the rail that swings most."""
+    components = list(signals.components_in(samples.columns))
+    if signals.TOTAL in components:
+        return components
+    swings_w = {each: energy.power_w(samples, each)[1] for each in components}
+    return sorted(components, key=lambda each: -swings_w[each].std() if len(swings_w[each]) else 0)
 
 
 def best_match(

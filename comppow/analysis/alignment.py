@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from comppow.analysis import energy
-from comppow.analysis.activity_match import Activity, Match, best_match, support
+from comppow.analysis.activity_match import Activity, Match, best_match, components_by_lead, support
 from comppow.analysis.ticks import find_updates
 from comppow.core import signals
 from comppow.core.errors import InputError
@@ -155,7 +155,7 @@ def _activities(tracks: Sequence[Track], log: Span, trace: Span) -> list[Activit
     for track in tracks:
         if track.samples is None or track.kernels is None or len(found) == _MATCHED_GPUS:
             continue
-        component = next(iter(signals.components_in(track.samples.columns)), signals.TOTAL)
+        component = next(iter(components_by_lead(track.samples)), signals.TOTAL)
         time_ns, power_w = energy.power_w(track.samples, component)
         if len(time_ns) < 2 or time_ns[0] == time_ns[-1] or not len(track.kernels):
             continue

@@ -72,7 +72,8 @@ def profile_runs(
     progress("Setting up the workload", None)
     with closing(node.open_runner()) as runner:
         timed = runner.run(workload, [Burst(0, 2 * WARM_UPS)], comm_cus=comm_cus)
-        with capture(node, _RATE_HZ) as sampling:
+        # A read costs about 150 us, so eight GPUs cannot all be read at the rate that the stitched one needs.
+        with capture(replace(node, devices=node.devices[:1]), _RATE_HZ) as sampling:
             bench = _Bench(node, runner, sampling, workload, comm_cus)
             progress("Finding when power settles", None)
             pace = _Pace(_cycle_s(timed), bench.update_period_s())
@@ -127,8 +128,8 @@ class _Bench:
         flops = {str(each): float(each.flops) for each in self._workload.operators if isinstance(each, Gemm)}
         names = pd.Categorical(kernels["name"], pd.Index(self._kernels[0]["name"].unique()))
         kernels = kernels.assign(name=names, workload=names, flops=kernels["name"].map(flops))
-        first, *others = self._sampling.tracks(self._since_ns)
-        return Recording(tracks=[replace(first, kernels=kernels), *others])
+        (track,) = self._sampling.tracks(self._since_ns)
+        return Recording(tracks=[replace(track, kernels=kernels)])
 
 
 def _cycle_s(executions: Sequence[Execution]) -> float:

@@ -53,7 +53,10 @@ class KernelProfile:
 
 @dataclass(frozen=True, kw_only=True)
 class ClassProfile:
-    """One GPU's time as `gemm` only, `comm` only, their `overlap`, `other` or `idle`, and its energy then."""
+    """One GPU's time as `gemm` only, `comm` only, their `overlap`, `other` or `idle`, and its energy then.
+
+    A family of like kernels has the same fields. Its time is the sum of its kernels' times.
+    """
 
     name: str
     gpu: str
@@ -97,6 +100,8 @@ class Profile:
     bins: pd.DataFrame
     points: pd.DataFrame
     classes: tuple[ClassProfile, ...] = ()
+    families: tuple[ClassProfile, ...] = ()
+    """Like kernels that were resolved together, though some of them could not be alone. A name ends in `*`."""
     sensors: tuple[SensorFit, ...] = ()
     gpus: tuple[Gpu, ...] = ()
     warnings: tuple[str, ...] = ()

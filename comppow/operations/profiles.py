@@ -98,6 +98,7 @@ def _summary(profile: Profile, raw: Item, name: str | None) -> ProfileSummary:
         warnings=profile.warnings,
         kernels=profile.kernels,
         classes=profile.classes,
+        families=profile.families,
         sensors=profile.sensors,
     )
 

@@ -121,21 +121,31 @@ def kernel_table(kernels: Sequence[KernelProfile]) -> Table:
 
 def classes(found: Sequence[ClassProfile]) -> Iterator[Block]:
     """Power and energy by what was running, and why any are unresolved."""
-    names = _component_names(found)
-    rows = [[each.name, _gpu(each), format_seconds(each.time_s), *_cells(each, names)] for each in found]
-    yield Table(["Class", "GPU", Numeric("Time"), *_titles(names, "Energy")], rows)
+    yield _totals("Class", found)
     yield from _reasons(found)
 
 
+def _totals(title: str, found: Sequence[ClassProfile]) -> Table:
+    names = _component_names(found)
+    rows = [
+        [shortened(each.name, _NAME_LENGTH), _gpu(each), format_seconds(each.time_s), *_cells(each, names)]
+        for each in found
+    ]
+    return Table([title, "GPU", Numeric("Time"), *_titles(names, "Energy")], rows)
+
+
 def remarks(result: ProfileSummary) -> Iterator[Block]:
-    """Power between a lone kernel's executions, jostling, any assumptions, and the sensor's timing."""
+    """Families of kernels, power between a lone kernel's executions, jostling, assumptions and the sensor."""
+    if result.families:
+        longest = sorted(result.families, key=lambda each: -each.time_s)[:_SHOWN_KERNELS]
+        yield Section("Like kernels together", [_totals("Names", longest)])
     if len(result.kernels) == 1:
         for gaps in (each for each in result.classes if each.name == "idle" and each.resolved):
             power, interval, _, origin = _cells(gaps, list(gaps.power_w or ())[:1])
             yield Text(f"Between executions: {power} ({interval}, {origin}).")
     if result.jostling and result.jostling.present:
         yield Text(trade(result.jostling))
-    stitched: list[_Stitched] = [*result.kernels, *result.classes]
+    stitched: list[_Stitched] = [*result.kernels, *result.classes, *result.families]
     for assumption in dict.fromkeys(text for each in stitched for text in each.assumptions):
         yield Text(assumption)
     if result.sensors and any(each.resolved for each in stitched):

@@ -22,6 +22,7 @@ def read_profile(item: Item) -> Profile:
     return Profile(
         kernels=summary.kernels,
         classes=summary.classes,
+        families=summary.families,
         sensors=summary.sensors,
         bins=item.table("bins"),
         points=item.table("points"),

@@ -51,6 +51,24 @@ def test_the_steady_state_is_that_of_an_endless_run_and_not_the_overshoot():
     assert set(run.done.profile.bins["state"]) == set(run.done.profile.points["state"]) == {"ssp", "sse"}
 
 
+@pytest.mark.parametrize("workload", ["gemm:4096x4096x4096", "all-gather:1GB"])
+def test_the_slow_start_of_a_burst_after_idle_is_left_out(workload):
+    endless = true_measurement(random_chip(5), workload, Setting())
+    node = node_of(simulated_device(chip=random_chip(5, idle_dip=0.45)))
+    (kernel,) = profile_runs(node, parse_workload(workload), budget_s=1.0).profile.kernels
+    assert kernel.duration_s == pytest.approx(endless.time_s, rel=0.02)  # An endless run is also hotter.
+    assert kernel.energy_j["total"] == pytest.approx(endless.energy_j, rel=0.01)
+
+
+def test_only_the_stitched_gpu_is_read():
+    device, peer = simulated_device(1), simulated_device(2)
+    peer.open_sensor = lambda: pytest.fail("The second GPU was read.")
+    done = profile_runs(
+        replace(node_of(device), devices=(device, peer)), parse_workload("all-gather:1GB"), budget_s=0.3
+    )
+    assert [each.resolved for each in done.profile.kernels] == [True]
+
+
 def test_disturbed_runs_are_left_out():
     calm = true_measurement(random_chip(3), "all-gather:1GB", Setting())
     node = node_of(simulated_device(chip=random_chip(3, outlier_share=0.35)))

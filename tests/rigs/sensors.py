@@ -1,13 +1,16 @@
 """Known power waveforms, and the logs that sensors of any window and period would make of them."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from comppow.analysis.kernel_classes import classify
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
+from comppow.formats import traces
 
 EPOCH_NS = 1_700_000_000 * 10**9
 
@@ -154,3 +157,63 @@ def job_with_a_traced_window(seed):
     job = drawn(end_s - lengths_s, end_s, names, powers_w, idle_w=100.0, step_s=1e-4, rest_s=10)
     opens_s = job.start_s[0] + rng.uniform(5, 20)
     return job.traced((job.start_s > opens_s) & (job.end_s < opens_s + rng.uniform(1, 5)))
+
+
+def real_timeline(reference, name):
+    return traces.read(reference / "traces" / name).tracks[0].kernels
+
+
+class Score(NamedTuple):
+    kind: str
+    held: bool
+    error: float
+
+
+def scored(waveform, profile):
+    """Each resolved kernel and class of a profile, against the waveform's own power."""
+    classes = np.array(classify(list(waveform.names)))
+
+    def running(rows):
+        steps = np.zeros(len(waveform.power_w) + 1, np.int32)
+        for at_s, step in ((waveform.start_s, 1), (waveform.end_s, -1)):
+            np.add.at(steps, np.round(at_s[rows] / waveform.step_s).astype(int), step)
+        return np.cumsum(steps)[:-1] > 0
+
+    gemm, comm, busy = running(classes == "gemm"), running(classes == "comm"), running(slice(None))
+    traced = np.maximum.accumulate(busy) & np.maximum.accumulate(busy[::-1])[::-1]
+    during = {"gemm": gemm & ~comm, "comm": comm & ~gemm, "overlap": gemm & comm}
+    during |= {"other": busy & ~gemm & ~comm, "idle": traced & ~busy}
+    truths = [("kernels", each, waveform.true_w(each.name)) for each in profile.kernels if each.resolved]
+    for each in profile.classes:
+        if each.resolved:
+            kind = "classes, estimated" if each.assumptions else "classes"
+            truths.append((kind, each, waveform.power_w[during[each.name]].mean()))
+    return [
+        Score(
+            kind,
+            each.interval_w["total"][0] <= true_w <= each.interval_w["total"][1],
+            abs(each.power_w["total"] / true_w - 1),
+        )
+        for kind, each, true_w in truths
+    ]
+
+
+def hpl_on_mi250x(reference):
+    """A real package's energy counter, read every 3.2 ms, with the kernels of both its dies."""
+    counter, kernels = (
+        pd.read_csv(reference / f"amd/real/mi250x-hpl.{part}.csv.gz") for part in ("counter", "kernels")
+    )
+    samples = pd.DataFrame({"time_ns": counter["timestamp_us"] * 1000, "total_j": counter["energy_uj"] / 1e6})
+    kernels = kernels.assign(start_ns=kernels["start_us"] * 1000, end_ns=kernels["end_us"] * 1000)
+    return Track(gpu=Gpu(id="0"), samples=samples, kernels=kernels.sort_values("start_ns"))
+
+
+def spot_power_on_mi300(reference, gpu):
+    """One real device's lagging power readings, without its counter."""
+    log, kernels = (
+        pd.read_csv(reference / f"amd/real/mi300-power-lag.{part}").query(f"gpu == {gpu}")
+        for part in ("csv.gz", "kernels.csv")
+    )
+    samples = pd.DataFrame({"time_ns": to_ns(log["time_s"]), "total_w": log["power_w"].to_numpy()})
+    kernels = kernels.assign(start_ns=to_ns(kernels["start_s"]), end_ns=to_ns(kernels["end_s"]))
+    return Track(gpu=Gpu(id=str(gpu)), samples=samples, kernels=kernels)

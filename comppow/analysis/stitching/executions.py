@@ -1,5 +1,6 @@
 """Kernel executions, in the groups that are each given a power of their own."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,13 @@ Indices = NDArray[np.intp]
 MAX_KERNELS = 200
 """Per GPU. Beyond the names that take most time, kernels count only towards their class."""
 
+_SIZED_GROUPS, _MAX_SIZES = 8, 4
+_UNLIKE_DURATIONS = 1.2
+"""As a ratio. One shape's duration varies by less than this, even at the power limit."""
+
+_STEM = re.compile(r"(?:sm\d+|[^<(])[^<(\d]*")
+"""A leading architecture, as in `sm90_xmma_gemm`, belongs to the stem."""
+
 SSP = "ssp"
 SSE = "sse"
 UNSTEADY = "unsteady"
@@ -27,6 +35,12 @@ class Group:
     name: str
     kernel_class: str
     state: str = SSP
+
+    @property
+    def family(self) -> str:
+        """The start of its name, before any tile size, variant number, template or argument."""
+        stem = _STEM.match(self.name.removeprefix("void ").replace("(anonymous namespace)::", ""))
+        return stem[0].rstrip("_ ") if stem else self.name
 
 
 @dataclass(frozen=True)
@@ -54,6 +68,31 @@ class Executions:
     def duration_s(self) -> Floats:
         """Each group's mean."""
         return np.asarray(self.time_s / np.bincount(self.group, minlength=len(self.groups)), np.float64)
+
+    @cached_property
+    def size(self) -> Indices:
+        """Each execution's class of duration within its group, from 0. One name often runs many shapes."""
+        size = np.zeros(len(self.group), np.intp)
+        if self.run_start_s is not None:
+            return size
+        for group, rows in zip(self.groups[:_SIZED_GROUPS], self.members, strict=False):
+            if group.state != POOLED:
+                size[rows] = _sizes(self.end_s[rows] - self.start_s[rows])
+        return size
+
+
+def _sizes(duration_s: Floats) -> Indices:
+    """Cut durations into classes that take about equal time, and join those that are too close to be unlike."""
+    ordered_s = np.sort(duration_s)
+    so_far_s = np.cumsum(ordered_s)
+    middles_s = ordered_s[
+        np.searchsorted(so_far_s, so_far_s[-1] * (np.arange(_MAX_SIZES) + 0.5) / _MAX_SIZES)
+    ]
+    typical_s = [middles_s[0]]
+    for middle_s in middles_s[1:]:
+        if middle_s > _UNLIKE_DURATIONS * typical_s[-1]:
+            typical_s.append(middle_s)
+    return np.searchsorted(np.sqrt(np.multiply(typical_s[:-1], typical_s[1:])), duration_s)
 
 
 def spans_s(kernels: pd.DataFrame, zero_ns: int) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from comppow.core.errors import InputError
 from comppow.core.profile import Part
 from comppow.core.recording import Track
 from comppow.core.units import NS_PER_S
-from comppow.core.workload import Collective, Gemm, parse_workload
+from comppow.core.workload import Collective, Copy, Gemm, parse_workload
 
 
 class Facts(TypedDict):
@@ -43,12 +43,15 @@ class FactFinder:
         kernels = self._kernels.iloc[rows.ravel()]
         measured = _per_execution(kernels, "memory_bytes", operators) or self._counted_bytes()
         memory_bytes = measured or _least_bytes(kernels.iloc[:operators])
+        bytes_origin: Literal["measured", "theoretical"] | None = None
+        if memory_bytes:
+            bytes_origin = "measured" if measured else "theoretical"
         return Facts(
             clock_mhz=self._gauge(signals.CLOCK, group),
             power_limit_w=self._gauge(signals.POWER_LIMIT, group) or self._limit_w,
             flops=_per_execution(kernels, "flops", operators),
             memory_bytes=memory_bytes,
-            bytes_origin="measured" if measured else "theoretical" if memory_bytes else None,
+            bytes_origin=bytes_origin,
             parts=_parts(kernels, operators) if operators > 1 else (),
         )
 
@@ -89,7 +92,7 @@ def _least_bytes(kernels: pd.DataFrame) -> float | None:
         operators = [each for spec in kernels["workload"] for each in parse_workload(str(spec)).operators]
     except InputError:
         return None
-    sizes = [each.least_bytes for each in operators if isinstance(each, Gemm)]
+    sizes = [each.least_bytes for each in operators if isinstance(each, Gemm | Copy)]
     sizes += [each.size_bytes for each in operators if isinstance(each, Collective)]
     return float(sum(sizes)) if len(sizes) == len(operators) else None
 

@@ -4,18 +4,21 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import linalg, sparse
 
 from comppow.analysis.stitching.executions import Indices
 from comppow.analysis.stitching.readings import Readings
 from comppow.analysis.stitching.response import Weights
 from comppow.analysis.stitching.timeline import IDLE, OUTSIDE, Timeline
 from comppow.analysis.ticks import Floats
+from comppow.core.intervals import student_t
 
 NOISE_FLOOR = 0.002
 """Of peak power. No level is truly constant, however well a few readings agree."""
 ROUGHNESS = 0.1
 """The variance of power within a kernel, where nothing is known of it."""
+_UNLIKE_SHAPES = 0.15**2
+"""The variance of power between the shapes that share a kernel's name, in units of peak power."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +34,31 @@ class Prior:
     def of(cls, timeline: Timeline, roughness: Floats | float = ROUGHNESS) -> "Prior":
         """`roughness` is one value, or one for each level that is the same throughout a group."""
         own = np.arange(len(timeline.levels))
-        group = np.where(timeline.groups < 0, -1 - own, timeline.groups)
+        whole = np.array(
+            [each if level.split is None else level.split for each, level in enumerate(timeline.levels)]
+        )
+        group = np.where(timeline.groups < 0, -1 - whole, timeline.groups)
         kind = np.where(timeline.kinds == OUTSIDE, own.astype(str), timeline.kinds)
-        position = np.array([level.position for level in timeline.levels])
-        nearness = np.exp(-np.abs(position[:, None] - position) / 0.5)
+        nearness = np.exp(-np.abs(timeline.positions[:, None] - timeline.positions) / 0.5)
         # Kernels of a class may all be off together: without this, their mean would look known from nothing.
         covariance = (kind[:, None] == kind) + (group[:, None] == group) * (0.25 + roughness * nearness)
         # So may all the levels that hold one kernel, and a brief kernel may draw far more than any reading.
         holds = (timeline.group_time_s > 0).astype(np.float64)
         covariance += holds.T @ holds
+        size = np.array([-1 if level.split is None else level.size for level in timeline.levels])
+        covariance += (
+            _UNLIKE_SHAPES
+            * (1 + nearness)
+            / 2
+            * ((whole[:, None] == whole) & (size[:, None] == size) & (size >= 0))
+        )
         strata = (group[:, None] == np.unique(group)).astype(np.float64)
         return cls(np.asarray(np.linalg.inv(covariance), np.float64), strata, timeline.kinds == IDLE)
+
+    @classmethod
+    def unrelated(cls, gaps: np.ndarray) -> "Prior":
+        """For levels that say nothing of each other. `gaps` marks those at which no kernel runs."""
+        return cls(np.eye(len(gaps)) / 4, np.eye(len(gaps)), gaps)
 
 
 @dataclass(frozen=True)
@@ -98,11 +115,21 @@ class Problem:
         return np.asarray(self._values[:, 0] - self._design @ self.rough_levels)
 
     @property
+    def errors_w(self) -> Floats:
+        """What a rough fit leaves unexplained in each reading of the leading component."""
+        return np.asarray(self._rough_errors * self._peak_w[0])
+
+    @property
     def misfit(self) -> float:
         """The leading component's weighted sum of squared errors."""
         return float(self._trust @ self._rough_errors**2)
 
+    def merged(self, into: Floats, prior: Prior) -> "Problem":
+        """The same readings, trusted alike, with fewer levels. `into` is old levels by new ones."""
+        return Problem(Weights(self._design @ Weights(into)), self._readings, prior)
+
     def reweighted(self) -> "Problem":
+        """The same problem, with each reading trusted as far as it has earned."""
         return Problem(self._design, self._readings, self._prior, self.earned_trust())
 
     def earned_trust(self) -> Floats:
@@ -154,7 +181,7 @@ class Problem:
 
 
 def _student(degrees_of_freedom: float) -> float:
-    return float(special.stdtrit(max(degrees_of_freedom, 1.0), 0.975))
+    return student_t(max(degrees_of_freedom, 1.0))
 
 
 def _at_least(floor: Floats, upper: Floats, root: Floats, target: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from comppow.analysis.activity_match import components_by_lead
 from comppow.analysis.stitching.firmware_clock import host_time_s
 from comppow.analysis.ticks import Floats, Updates, find_updates
 from comppow.core import signals
@@ -14,6 +15,10 @@ from comppow.core.units import NS_PER_S
 
 MIN_READINGS = 4
 _NO_EDGES = np.empty(0)
+_LONGEST_HOLD = 3
+"""Rows. A counter that usually holds its value for longer has ticks that can be placed."""
+_STRAY_STAMPS = 0.02
+"""Of the rows: a firmware table's own stamp moves without its counter only in a rare stall."""
 _PROMPT = 0.2
 """Of the period at which the sensor seems to update."""
 
@@ -33,6 +38,8 @@ class Readings:
     power_w: Floats
     period_s: float
     stamp_error_s: float
+    age_s: float = 0.0
+    """A counter's value may be older than its stamp by up to this much."""
 
     def __len__(self) -> int:
         return len(self.end_s)
@@ -57,7 +64,7 @@ def read(samples: pd.DataFrame, zero_ns: int, edges_s: Floats = _NO_EDGES) -> li
     `edges_s` are the sorted times at which kernels start or end.
     """
     together: dict[tuple[bool, bytes], tuple[NDArray[np.bool_], list[str]]] = {}
-    for component in signals.components_in(samples.columns):
+    for component in components_by_lead(samples):
         counted, averaged = (_known(samples, name(component)) for name in (signals.energy, signals.power))
         counter = bool(counted.sum() > max(MIN_READINGS, averaged.sum() / 2))
         counter = counter and np.ptp(samples[signals.energy(component)].to_numpy()[counted]) > 0
@@ -86,10 +93,17 @@ def _counted(rows: pd.DataFrame, time_s: Floats, components: tuple[str, ...]) ->
     energy_j = rows[[signals.energy(component) for component in components]].to_numpy(np.float64)
     stamped_s = None
     if signals.DEVICE_TIME in rows and not rows[signals.DEVICE_TIME].hasnans:
-        stamped_s = host_time_s(time_s, rows[signals.DEVICE_TIME].to_numpy(np.int64))
+        device_ns = rows[signals.DEVICE_TIME].to_numpy(np.int64)
+        # A stamp that moves on while the counter holds is the time of the read, as amdsmi gives it.
+        held = np.diff(energy_j[:, 0]) == 0
+        if np.mean(held & (np.diff(device_ns) != 0)) < _STRAY_STAMPS:
+            stamped_s = host_time_s(time_s, device_ns)
     if stamped_s is None:
         updates = find_updates(time_s, energy_j, counter=True)
         fresh, at_s, error_s = updates.row, updates.time_s, updates.poll_s
+        if updates.period_s == updates.poll_s:
+            fresh = _unstalled(energy_j[:, 0])
+            at_s = time_s[fresh]
     else:
         fresh = np.flatnonzero(np.diff(energy_j[:, 0], prepend=np.nan) != 0)
         at_s, error_s = stamped_s[fresh], 0.0
@@ -99,6 +113,18 @@ def _counted(rows: pd.DataFrame, time_s: Floats, components: tuple[str, ...]) ->
     period_s = float(np.median(span_s[sound])) if sound.any() else 0.0
     power_w = (rise_j.compress(sound, axis=1) / span_s[sound]).T
     return Readings(components, True, at_s[:-1][sound], at_s[1:][sound], power_w, period_s, error_s)
+
+
+def _unstalled(energy_j: Floats) -> NDArray[np.intp]:
+    """The rows of a counter whose ticks cannot be placed, less those of any stall.
+
+    A row that merely came before the next tick is kept. Dropping it would pick rows by their error.
+    """
+    changed = np.flatnonzero(np.diff(energy_j, prepend=np.nan) != 0)
+    held = np.diff(changed, append=len(energy_j))
+    kept = np.repeat(held <= _LONGEST_HOLD, held)
+    kept[changed] = True
+    return np.flatnonzero(kept)
 
 
 def _averaged(rows: pd.DataFrame, time_s: Floats, components: tuple[str, ...], edges_s: Floats) -> Readings:

@@ -1,16 +1,21 @@
 """Answers questions about mean power, over every sensor response that the readings allow."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
 
 from comppow.analysis.stitching.executions import Executions, Indices
-from comppow.analysis.stitching.least_squares import ROUGHNESS, IdleGaps, Prior, Problem, Solution
+from comppow.analysis.stitching.least_squares import ROUGHNESS, Prior, Problem, Solution
 from comppow.analysis.stitching.offset_search import plausible_offsets
 from comppow.analysis.stitching.readings import Readings
 from comppow.analysis.stitching.response import Response, weights
-from comppow.analysis.stitching.timeline import Timeline
+from comppow.analysis.stitching.shape_search import with_shape_known
+from comppow.analysis.stitching.stamp_age import aged, greatest_age_s, matters
+from comppow.analysis.stitching.surroundings import around, find_rest
+from comppow.analysis.stitching.tick_search import on_ticks
+from comppow.analysis.stitching.timeline import CLASSES, IDLE, LEAD, TAIL, Timeline
 from comppow.analysis.stitching.window_search import plausible_windows
 from comppow.analysis.ticks import Floats
 
@@ -21,17 +26,23 @@ _LEAST_ROUGHNESS = 0.03**2
 _RIVAL_READINGS = 20_000
 _PROBED_READINGS = 1000
 _BLOCKS = 30
-_RESTING = 0.3
-"""Of the way from idle to peak power."""
-_STEADY = 0.02
-"""Of the mean, as a standard deviation: a sensor's noise, and not the job's phases."""
-_FEW_READINGS = 20
-_GAP_ALLOWANCE_W, _GAP_ALLOWANCE = 30.0, 0.3
-"""A GPU keeps its clock up between kernels: an RTX 3090 draws 30 W over idle for 2 s after one."""
+_TICKED_READINGS = 500_000
+"""The search for ticks takes about 15 s for this many. So long a log loses little by having its readings joined."""
+_AGED_READINGS = range(20, 20_000)
+"""How many readings the age of a counter's values is judged from."""
 _BELOW_IDLE = 0.005
 """Of peak power: how far under idle power the gaps may seem to be."""
 _COUNTER_ERROR, _AVERAGED_ERROR = 0.0025, 0.01
 """Of the value: power does not move in steps, and no sensor's window is quite a box behind a lag."""
+
+
+class Assumption(Enum):
+    """What may be taken for granted, where the readings alone do not settle a question."""
+
+    IDLE_GAPS = auto()
+    """The gaps between kernels draw the power that the log shows at rest."""
+    LIKE_KERNELS = auto()
+    """All the kernels of a class draw the same power, and so do all gaps."""
 
 
 @dataclass(frozen=True)
@@ -54,24 +65,25 @@ class Recovery:
         self, timeline: Timeline, executions: Executions, readings: Readings, slack_s: float
     ) -> None:
         self._timeline = timeline
-        self._idle_w = _idle_w(timeline, readings)
-        self.readings = readings = _around(timeline, readings, self._idle_w, slack_s)
+        rest = find_rest(timeline, readings)
+        self.idle_gaps = rest.assumed if rest else None
+        """The assumption to fall back on, where the log shows the GPU at rest."""
+        readings = around(timeline, readings, rest, slack_s)
         self._run_start_s = executions.run_start_s
         prior = Prior.of(timeline)
         self._gap_floor_w = np.zeros(len(readings.components))
         if readings.counter:
-            responses = plausible_offsets(timeline, prior, readings, slack_s)
+            readings, responses = _counter_timing(timeline, prior, readings, slack_s)
         else:
-            if self._idle_w is not None:
-                self._gap_floor_w = np.maximum(self._idle_w - _BELOW_IDLE * readings.power_w.max(axis=0), 0)
+            if rest:
+                self._gap_floor_w = np.maximum(rest.lowest_w - _BELOW_IDLE * readings.power_w.max(axis=0), 0)
             responses = plausible_windows(
                 timeline, executions, readings, float(self._gap_floor_w[0]), slack_s
             )
-        self.response = responses[0]
-        if not readings.counter:
             probed = readings.telling(_PROBED_READINGS)
-            responses += _overlooked(timeline, prior, probed, self.response)
-            prior = _as_rough_as_seen(timeline, executions, prior, probed, self.response)
+            responses = with_shape_known(timeline, executions, prior, probed, responses)
+            prior = _as_rough_as_seen(timeline, executions, prior, probed, responses[0])
+        self.readings, self.response = readings, responses[0]
 
         def pose(some: Readings, response: Response) -> tuple[Problem, Indices]:
             return Problem(weights(timeline, some, response), some, prior).reweighted(), self._block(some)
@@ -79,24 +91,18 @@ class Recovery:
         few = readings.telling(_RIVAL_READINGS)
         self._problems = [pose(few, response) for response in responses]
         self._whole = None if few is readings else pose(readings, self.response)
-        self._solutions: dict[bool, tuple[Solution, list[Solution]]] = {}
-
-    @cached_property
-    def idle_gaps(self) -> IdleGaps | None:
-        """The assumption to fall back on, where the log shows the GPU at rest."""
-        if self._idle_w is None:
-            return None
-        share = max(_GAP_ALLOWANCE, _GAP_ALLOWANCE_W / max(self._idle_w[0], _GAP_ALLOWANCE_W))
-        return IdleGaps(self._idle_w, share * self._idle_w)
+        self._solutions: dict[Assumption | None, tuple[Solution, list[Solution]]] = {}
 
     @property
     def hides_gaps(self) -> bool:
         return bool(self._timeline.hidden_s.any())
 
-    def mean(self, time_s: Floats, *, assume_idle_gaps: bool = False) -> Estimate:
+    def mean(self, time_s: Floats, assuming: Assumption | None = None) -> Estimate:
         """Mean power over each row of `time_s`, which holds a time for every level."""
         shares = self._timeline.as_fitted(time_s) / np.maximum(time_s.sum(axis=1, keepdims=True), 1e-300)
-        whole, rivals = self._solved(assume_idle_gaps)
+        if assuming is Assumption.LIKE_KERNELS:
+            shares = shares @ self._by_class
+        whole, rivals = self._solved(assuming)
         power_w, half_w = whole.mean(shares)
         values_w, halves_w = np.array([each.mean(shares) for each in rivals]).swapaxes(0, 1)
         # Rivals may be fitted to fewer readings, so only their differences from the best one carry over.
@@ -109,16 +115,29 @@ class Recovery:
         )
         return Estimate(power_w, (values_w - halves_w).min(axis=0), (values_w + halves_w).max(axis=0))
 
-    def _solved(self, assume_idle_gaps: bool) -> tuple[Solution, list[Solution]]:
-        if assume_idle_gaps not in self._solutions:
-            idle = self.idle_gaps if assume_idle_gaps else None
-            rivals = [problem.solve(block, self._gap_floor_w, idle) for problem, block in self._problems]
-            whole = rivals[0]
-            if self._whole is not None:
-                problem, block = self._whole
-                whole = problem.solve(block, self._gap_floor_w, idle)
-            self._solutions[assume_idle_gaps] = whole, rivals
-        return self._solutions[assume_idle_gaps]
+    @cached_property
+    def _by_class(self) -> Floats:
+        """Levels by class, with the time before and after the trace as two more."""
+        kinds = self._timeline.kinds
+        own = np.arange(len(kinds))
+        return np.column_stack([*(kinds == name for name in CLASSES), own == LEAD, own == TAIL]).astype(
+            np.float64
+        )
+
+    def _solved(self, assuming: Assumption | None) -> tuple[Solution, list[Solution]]:
+        if assuming not in self._solutions:
+            rivals = [self._solve(*posed, assuming) for posed in self._problems]
+            whole = rivals[0] if self._whole is None else self._solve(*self._whole, assuming)
+            self._solutions[assuming] = whole, rivals
+        return self._solutions[assuming]
+
+    def _solve(self, problem: Problem, block: Indices, assuming: Assumption | None) -> Solution:
+        if assuming is Assumption.LIKE_KERNELS:
+            gaps = (self._timeline.kinds == IDLE) @ self._by_class > 0
+            problem = problem.merged(self._by_class, Prior.unrelated(gaps))
+        return problem.solve(
+            block, self._gap_floor_w, self.idle_gaps if assuming is Assumption.IDLE_GAPS else None
+        )
 
     def _block(self, readings: Readings) -> Indices:
         if self._run_start_s is not None and len(self._run_start_s) >= 8:
@@ -126,40 +145,26 @@ class Recovery:
         return np.arange(len(readings)) * min(_BLOCKS, len(readings)) // len(readings)
 
 
-def _around(timeline: Timeline, readings: Readings, idle_w: Floats | None, slack_s: float) -> Readings:
-    """The readings during the trace, and for a while on each side where one level of power explains them."""
-    margin_s = slack_s + max(1.5 * (not readings.counter), 10 * readings.period_s)
-    bounds_s = timeline.edges_s[[0, 0, -1, -1]] + [-margin_s, 0, readings.period_s, 2 * margin_s]
-    early, first, last, late = np.searchsorted(readings.end_s, bounds_s)
-    power_w = readings.power_w[:, 0]
-    if last - first < _FEW_READINGS:
-        return readings.take(slice(early, late))
-    resting_w = 0.0 if idle_w is None else idle_w[0] + _RESTING * (power_w[first:last].max() - idle_w[0])
-    # A long window takes its time to fall, so only the later half of the tail shows whether the GPU rests.
-    sides = power_w[early:first], power_w[(last + late) // 2 : late]
-    before, after = (_is_one_level(side, resting_w) for side in sides)
-    return readings.take(slice(early if before else first, late if after else last))
+def _counter_timing(
+    timeline: Timeline, prior: Prior, readings: Readings, slack_s: float
+) -> tuple[Readings, list[Response]]:
+    """A counter's readings as they are best fitted, and its plausible clock offsets."""
+    responses = plausible_offsets(timeline, prior, readings, slack_s)
+    if not readings.stamp_error_s or len(readings) < _AGED_READINGS.start:
+        return readings, responses
 
+    def errors_w(some: Readings) -> Floats:
+        return Problem(weights(timeline, some, responses[0]), some, prior).errors_w
 
-def _is_one_level(power_w: Floats, resting_w: float) -> bool:
-    """Whether the GPU rests, or the job runs on untraced at a steady power."""
-    if np.count_nonzero(power_w < resting_w) >= 0.9 * len(power_w):
-        return True
-    return bool(power_w.std() < _STEADY * power_w.mean())
-
-
-def _overlooked(timeline: Timeline, prior: Prior, readings: Readings, best: Response) -> list[Response]:
-    """The window search knows a kernel's shape only roughly. A response that suits the whole shape is a rival."""
-
-    def misfit(response: Response) -> float:
-        return Problem(weights(timeline, readings, response), readings, prior).misfit
-
-    blur_s = best.window_s + best.lag_s
-    delays_s = {0.0, best.delay_s / 2, best.delay_s, best.delay_s + blur_s / 2}
-    rival = min(
-        (Response(each, blur_s / parts) for each in sorted(delays_s) for parts in (1, 2, 4)), key=misfit
-    )
-    return [rival] if misfit(rival) < misfit(best) / 2 else []
+    some = readings.take(slice(_AGED_READINGS.stop))
+    mended, greatest_s = readings, greatest_age_s(some, errors_w(some))
+    if not matters(readings, greatest_s):
+        return readings, responses
+    if len(readings) <= _TICKED_READINGS:
+        mended = on_ticks(readings, errors_w(readings), greatest_s)
+    if mended is readings:
+        mended = aged(readings, greatest_s)
+    return mended, plausible_offsets(timeline, prior, mended, slack_s)
 
 
 def _as_rough_as_seen(
@@ -167,7 +172,7 @@ def _as_rough_as_seen(
 ) -> Prior:
     """A kernel that is flat wherever a quick sensor reads it is about as flat between those places."""
     traced = executions.duration_s >= TRACED_UPDATES * max(readings.period_s, best.window_s + best.lag_s)
-    binned = np.bincount(timeline.groups[timeline.groups >= 0]) > 1
+    binned = np.array([timeline.bins(group) > 1 for group in range(len(traced))])
     if not (traced & binned).any():
         return prior
     levels = Problem(weights(timeline, readings, best), readings, prior).rough_levels
@@ -176,15 +181,3 @@ def _as_rough_as_seen(
         own = timeline.groups == group
         roughness[own] = np.clip(np.ptp(levels[own]) ** 2, _LEAST_ROUGHNESS, ROUGHNESS)
     return Prior.of(timeline, roughness)
-
-
-def _idle_w(timeline: Timeline, readings: Readings) -> Floats | None:
-    """Power at rest. A trace often covers only a few steps of a job, and then the log may never show it."""
-    first, last = np.searchsorted(readings.end_s, timeline.edges_s[[0, -1]])
-    during_w = readings.power_w[first : last + 1, 0]
-    sides = [side for side in (readings.power_w[:first], readings.power_w[last + 1 :]) if len(side) >= 3]
-    if not sides or not len(during_w):
-        return None
-    idle_w = min((np.median(side, axis=0) for side in sides), key=lambda each: each[0])
-    low_w, high_w = np.quantile(during_w, [0.1, 0.98])
-    return np.asarray(idle_w) if idle_w[0] < min(low_w + 0.03 * high_w, 0.85 * high_w) else None

@@ -37,7 +37,7 @@ def weights(timeline: Timeline, readings: Readings, response: Response) -> Weigh
     edges_s, levels = timeline.edges_s, len(timeline.levels)
     cell_s = (response.window_s + response.lag_s) / _CELLS_PER_WINDOW
     if cell_s * len(edges_s) < 4 * (edges_s[-1] - edges_s[0]):
-        return _weigh(edges_s, timeline.level, levels, start_s, end_s, response.lag_s)
+        return _weigh(edges_s, timeline.level, levels, start_s, end_s, response.lag_s, readings.age_s)
     # Long windows overlap and would visit each short kernel many times, so those are summed into cells first.
     grid_s = np.arange(edges_s[0] - cell_s, edges_s[-1] + 2 * cell_s, cell_s)
     cells = _weigh(edges_s, timeline.level, levels, grid_s[:-1], grid_s[1:], 0.0)
@@ -46,10 +46,16 @@ def weights(timeline: Timeline, readings: Readings, response: Response) -> Weigh
 
 
 def _weigh(
-    edges_s: Floats, column: Indices, columns: int, start_s: Floats, end_s: Floats, lag_s: float
+    edges_s: Floats,
+    column: Indices,
+    columns: int,
+    start_s: Floats,
+    end_s: Floats,
+    lag_s: float,
+    blur_s: float = 0.0,
 ) -> Weights:
-    first = np.searchsorted(edges_s, start_s - _LAG_REACH * lag_s, "right")
-    counts = np.maximum(np.searchsorted(edges_s, end_s), first) - first + 1
+    first = np.searchsorted(edges_s, start_s - _LAG_REACH * lag_s - blur_s / 2, "right")
+    counts = np.maximum(np.searchsorted(edges_s, end_s + blur_s / 2), first) - first + 1
     cuts = np.searchsorted(np.cumsum(counts), np.arange(0, counts.sum(), _ENTRIES_AT_ONCE), "right")
     blocks = []
     for rows in (slice(*each) for each in pairwise(np.unique(np.append(cuts, len(counts))))):
@@ -58,7 +64,8 @@ def _weigh(
         segment = np.arange(pointers[-1]) - np.repeat(pointers[:-1] - first[rows], count)
         until_s = edges_s.take(segment, mode="clip")
         since_start_s, since_end_s = (np.repeat(at_s[rows], count) - until_s for at_s in (start_s, end_s))
-        so_far = (_faded(since_end_s, lag_s) - _faded(since_start_s, lag_s)) / (since_end_s - since_start_s)
+        so_far = _faded(since_end_s, lag_s, blur_s) - _faded(since_start_s, lag_s, blur_s)
+        so_far /= since_end_s - since_start_s
         so_far[pointers[1:] - 1] = 1
         share = np.diff(so_far, prepend=0)
         share[pointers[:-1]] = so_far[pointers[:-1]]
@@ -69,8 +76,14 @@ def _weigh(
     return blocks[0] if len(blocks) == 1 else Weights(sparse.vstack(blocks, format="csr"))
 
 
-def _faded(age_s: Floats, lag_s: float) -> Floats:
-    """The integral of the share of the lag's output that stems from more than `age_s` ago."""
+def _faded(age_s: Floats, lag_s: float, blur_s: float) -> Floats:
+    """The integral of the share of the sensor's output that stems from more than `age_s` ago.
+
+    An average has a lag. A counter has a blur instead: its stamps are off by up to half of that either way.
+    """
+    if blur_s:
+        within_s = np.maximum(blur_s / 2 - np.abs(age_s), 0)
+        return np.asarray(np.minimum(age_s, 0) - within_s**2 / (2 * blur_s))
     if not lag_s:
         return np.minimum(age_s, 0)
     return np.minimum(age_s, 0) - lag_s * np.expm1(-np.maximum(age_s, 0) / lag_s)

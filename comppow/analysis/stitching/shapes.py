@@ -38,6 +38,9 @@ def choose_bins(executions: Executions, readings: Readings) -> list[int]:
         most = min(most, 80 if exact and duration_s > 10 * readings.period_s else 40)
         if group.state == UNSTEADY or (index and executions.run_start_s is None):
             most = min(most, 20)
+        sizes = executions.size[executions.members[index]].max() + 1
+        if sizes > 1:
+            most = min(most, 40 / sizes)
         if index >= SHAPED_GROUPS or group.state == POOLED:
             most = 1
         counts.append(next(count for count in BIN_COUNTS if count <= max(most, 1)))
@@ -50,10 +53,10 @@ def shape(recovery: Recovery, timeline: Timeline, group: int, duration_s: float,
     components = recovery.readings.components
     power_w = np.array([[verdict.power_w[each] for each in components]])
     low_w, high_w = np.array([[verdict.interval_w[each] for each in components]]).transpose(2, 0, 1)
-    for count in (each for each in BIN_COUNTS[:-1] if len(own) % each == 0):
+    for count in (each for each in BIN_COUNTS[:-1] if timeline.bins(group) % each == 0):
         time_s = np.zeros((count, len(timeline.levels)))
-        time_s[np.arange(len(own)) * count // len(own), own] = timeline.time_s[own]
-        found = recovery.mean(time_s, assume_idle_gaps=verdict.assumption is not None)
+        time_s[(timeline.positions[own] * count).astype(np.intp), own] = timeline.time_s[own]
+        found = recovery.mean(time_s, verdict.assuming)
         doubt_w = np.sqrt(np.mean(found.half_w[:, 0] ** 2))
         tolerance = SHAPE_TOLERANCE if count <= _COARSE_BINS else _FINE_TOLERANCE
         if time_s.any(axis=1).all() and doubt_w <= tolerance * found.power_w[:, 0].max():

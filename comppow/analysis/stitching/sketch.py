@@ -104,7 +104,7 @@ class Sketch:
 
 
 def _roles(timeline: Timeline, parts: int) -> Indices:
-    part = np.array([int(level.position * parts) for level in timeline.levels])
+    part = (timeline.positions * parts).astype(np.intp)
     role = np.select(
         [timeline.groups == 0, timeline.groups == 1], [_FIRST_KERNEL + part, _SECOND_KERNEL], _OTHER_KERNELS
     )

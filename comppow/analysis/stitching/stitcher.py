@@ -5,6 +5,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from comppow.analysis.alignment import GUESS
+from comppow.analysis.stitching.packages import by_sensor
 from comppow.analysis.stitching.shapes import Rows
 from comppow.analysis.stitching.track_stitcher import TrackStitcher
 from comppow.core.errors import InputError
@@ -41,15 +42,15 @@ def _stitch(recording: Recording, progress: Progress) -> Profile:
     kernels: list[KernelProfile] = []
     classes: list[ClassProfile] = []
     sensors: list[SensorFit] = []
-    bins, points, warnings, powered = [], [], [], False
-    for index, track in enumerate(recording.tracks):
+    families: list[ClassProfile] = []
+    warnings: list[str] = []
+    bins, points, powered = [], [], False
+    for index, track in enumerate(by_sensor(recording.tracks, warnings)):
         progress(f"Stitching GPU {track.gpu.id}", index / len(recording.tracks))
-        timed = (
-            None
-            if track.kernels is None
-            else track.kernels[track.kernels["end_ns"] > track.kernels["start_ns"]]
-        )
-        if timed is None or timed.empty:
+        if track.kernels is None:
+            continue
+        timed = track.kernels[track.kernels["end_ns"] > track.kernels["start_ns"]]
+        if timed.empty:
             continue
         powered |= track.samples is not None
         stitcher = TrackStitcher(track, timed, slack_s, obstacle)
@@ -59,6 +60,7 @@ def _stitch(recording: Recording, progress: Progress) -> Profile:
             kernels.append(kernel)
         gpus.append(track.gpu)
         classes += stitcher.classes()
+        families += stitcher.families()
         sensors += stitcher.sensors()
         warnings += stitcher.warnings
     if not powered:
@@ -72,6 +74,7 @@ def _stitch(recording: Recording, progress: Progress) -> Profile:
         bins=_table(bins, _BINS),
         points=_table(points, _POINTS),
         classes=tuple(classes),
+        families=tuple(families),
         sensors=tuple(sensors),
         gpus=tuple(gpus),
         warnings=tuple(warnings),

@@ -19,7 +19,7 @@ LEAD, TAIL = 0, 1
 HIDDEN = 2
 """The level of gaps that no reading can tell from the end of the kernel before them."""
 
-_MAX_MIXES = 200
+_MAX_MIXES, _SIZED_MIXES = 200, 8
 _GAP_RATIO = 8.0
 _HIDDEN_GAP = 0.1
 """Of the sensor's update period."""
@@ -35,6 +35,9 @@ class Level(NamedTuple):
     """How far through the group's executions its middle is."""
     pooled: bool = False
     """Whether it stands for unlike kernels."""
+    split: int | None = None
+    """Where a group or a mix has a level for each size of execution, the first of all those levels."""
+    size: int = 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,15 @@ class Timeline:
         return np.array([level.kind for level in self.levels])
 
     @cached_property
+    def positions(self) -> Floats:
+        """How far through its group's executions each level's middle is."""
+        return np.array([level.position for level in self.levels])
+
+    def bins(self, group: int) -> int:
+        """The number of bins that a group's executions are cut into."""
+        return len(np.unique(self.positions[self.groups == group]))
+
+    @cached_property
     def groups(self) -> Indices:
         """Each level's group, or -1."""
         return np.array([-1 if level.group is None else level.group for level in self.levels])
@@ -83,10 +95,18 @@ class Timeline:
 def build(executions: Executions, bins: Sequence[int], period_s: float) -> Timeline:
     """Each group is cut into its number of `bins`. `period_s` is the time between the sensor's updates."""
     levels = [Level(OUTSIDE), Level(OUTSIDE), Level(IDLE)]
-    first_level = len(levels) + np.cumsum(bins) - bins
+    first_level = np.zeros(len(bins), np.intp)
     for index, (group, count) in enumerate(zip(executions.groups, bins, strict=True)):
-        middles = (np.arange(count) + 0.5) / count
-        levels += [Level(group.kernel_class, index, middle, group.state == POOLED) for middle in middles]
+        first_level[index] = len(levels)
+        sizes = int(executions.size[executions.members[index]].max()) + 1
+        whole = Level(
+            group.kernel_class, index, pooled=group.state == POOLED, split=len(levels) if sizes > 1 else None
+        )
+        levels += [
+            whole._replace(position=(at + 0.5) / count, size=size)
+            for size in range(sizes)
+            for at in range(count)
+        ]
 
     sweep = _Sweep(executions)
     running = sweep.total(np.ones(len(executions.group), np.intp))
@@ -99,7 +119,9 @@ def build(executions: Executions, bins: Sequence[int], period_s: float) -> Timel
 
     alone = running == 1
     execution = sweep.total(np.arange(len(executions.group)))[alone]
-    level[alone] = first_level[executions.group[execution]]
+    level[alone] = (first_level[executions.group] + executions.size * np.asarray(bins)[executions.group])[
+        execution
+    ]
     edges_s, level = _split(sweep.edges_s, level, alone, executions, execution, np.asarray(bins))
     hidden = np.flatnonzero(level == HIDDEN)
     level[hidden] = level[hidden - 1]
@@ -160,11 +182,26 @@ def _add_mixes(levels: list[Level], executions: Executions, sweep: _Sweep, mixed
         sweep.total(tokens[executions.group])[mixed], return_index=True, return_inverse=True
     )
     common = np.argsort(-np.bincount(mix, np.diff(sweep.edges_s)[mixed]))[:_MAX_MIXES]
-    level = len(levels) + len(common) + kind[example]
-    level[common] = len(levels) + np.arange(len(common))
+    first_mix = len(levels)
+    level = first_mix + len(common) + kind[example]
+    level[common] = first_mix + np.arange(len(common))
     levels += [Level(CLASSES[each]) for each in kind[example[common]]]
     levels += [Level(each, pooled=True) for each in CLASSES[:4]]
-    return np.asarray(level[mix])
+    level = level[mix]
+    size = sweep.total(executions.size)[mixed]
+    for longest in range(first_mix, first_mix + min(len(common), _SIZED_MIXES)):
+        _split_by_size(levels, level, longest, size)
+    return np.asarray(level)
+
+
+def _split_by_size(levels: list[Level], level: Indices, mix: int, size: Indices) -> None:
+    """Give a mix a level for each summed size of its kernels. The smallest keeps the mix's own."""
+    own = np.flatnonzero(level == mix)
+    sizes, rank = np.unique(size[own], return_inverse=True)
+    if len(sizes) > 1:
+        levels[mix] = levels[mix]._replace(split=mix)
+        level[own] = np.where(rank == 0, mix, len(levels) + rank - 1)
+        levels += [levels[mix]._replace(size=each) for each in range(1, len(sizes))]
 
 
 def _shared_time_s(executions: Executions, edges_s: Floats, level: Indices, mixes: range) -> Floats:

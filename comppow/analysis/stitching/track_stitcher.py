@@ -11,7 +11,7 @@ from comppow.analysis.stitching.executions import MAX_KERNELS, POOLED, SSE, SSP,
 from comppow.analysis.stitching.facts import FactFinder
 from comppow.analysis.stitching.readings import MIN_READINGS, Readings, read
 from comppow.analysis.stitching.recovery import Recovery
-from comppow.analysis.stitching.verdicts import Verdict, judge, refusal, unseen
+from comppow.analysis.stitching.verdicts import Verdict, judge, judge_classes, refusal, unseen
 from comppow.core import signals
 from comppow.core.origin import Origin, weakest
 from comppow.core.profile import ClassProfile, KernelProfile, SensorFit
@@ -59,14 +59,14 @@ class TrackStitcher:
         self._recoveries = [Recovery(self._timeline, self._executions, each, slack_s) for each in sources]
         self._facts = FactFinder(track, kernels, self._executions, zero_ns)
         self._obstacle = refusal(obstacle or _NO_POWER)
+        self._verdicts = self._judged([[index] for index in range(len(self._executions.groups))])
 
     def kernels(self) -> list[tuple[KernelProfile, list[shapes.Rows], list[shapes.Rows]]]:
         """Each kernel, with its rows for the tables of bins and of points."""
         groups = self._executions.groups
-        verdicts = [self._judge_groups(recovery) for recovery in self._recoveries]
         steady = [index for index, group in enumerate(groups) if group.state == SSP]
         early = next((index for index, group in enumerate(groups) if group.state == SSE), None)
-        return [self._kernel(index, early, verdicts) for index in steady]
+        return [self._kernel(index, early) for index in steady]
 
     def classes(self) -> list[ClassProfile]:
         """Nothing for a profiling procedure, whose mix of work and rest is of its own making."""
@@ -75,7 +75,7 @@ class TrackStitcher:
         line = self._timeline
         names = [name for name in timeline.CLASSES if line.time_s[line.kinds == name].any()]
         time_s = np.array([line.time_s * (line.kinds == name) for name in names])
-        verdicts = [judge(recovery, time_s, np.zeros(len(names))) for recovery in self._recoveries]
+        verdicts = [judge_classes(recovery, time_s) for recovery in self._recoveries]
         found = []
         for row, name in enumerate(names):
             members = np.isin(
@@ -91,7 +91,32 @@ class TrackStitcher:
             found.append(ClassProfile(name=name, time_s=total_s, **self._figures(judged, total_s)))
         return found
 
+    def families(self) -> list[ClassProfile]:
+        """Like kernels that are resolved together, where some of them are not resolved alone."""
+        if self._designed or not self._recoveries:
+            return []
+        like: dict[tuple[str, str], list[int]] = {}
+        for index, group in enumerate(self._executions.groups):
+            if group.state == SSP:
+                like.setdefault((group.family, group.kernel_class), []).append(index)
+        wanting = [
+            (stem, groups)
+            for (stem, _), groups in like.items()
+            if len(groups) > 1 and any(self._verdicts[0][each].reason for each in groups)
+        ]
+        if not wanting:
+            return []
+        verdicts = self._judged([groups for _, groups in wanting])
+        found = []
+        for row, (stem, groups) in enumerate(wanting):
+            time_s = float(self._executions.time_s[groups].sum())
+            figures = self._figures([each[row] for each in verdicts], time_s)
+            if figures["resolved"]:
+                found.append(ClassProfile(name=f"{stem}*", time_s=time_s, **figures))
+        return found
+
     def sensors(self) -> list[SensorFit]:
+        """The timing that was fitted to each source of readings."""
         return [
             SensorFit(
                 gpu=self._track.gpu.id,
@@ -131,14 +156,19 @@ class TrackStitcher:
             )
         return executions
 
-    def _judge_groups(self, recovery: Recovery) -> list[Verdict]:
+    def _judged(self, sets: Sequence[list[int]]) -> list[list[Verdict]]:
+        """For each source of readings, a verdict on each set of groups."""
+        time_s = np.array([self._timeline.group_time_s[groups].sum(axis=0) for groups in sets])
         pooled = np.array([level.pooled for level in self._timeline.levels])
-        pooled_share = self._timeline.group_time_s @ pooled / self._executions.time_s
-        verdicts = judge(recovery, self._timeline.group_time_s, pooled_share, designed=self._designed)
-        return [
-            self._if_seen(each, recovery, rows)
-            for each, rows in zip(verdicts, self._executions.members, strict=True)
-        ]
+        pooled_share = time_s @ pooled / [self._executions.time_s[groups].sum() for groups in sets]
+        members = [np.concatenate([self._executions.members[each] for each in groups]) for groups in sets]
+        found = []
+        for recovery in self._recoveries:
+            verdicts = judge(recovery, time_s, pooled_share, designed=self._designed)
+            found.append(
+                [self._if_seen(each, recovery, rows) for each, rows in zip(verdicts, members, strict=True)]
+            )
+        return found
 
     def _if_seen(self, verdict: Verdict, recovery: Recovery, rows: np.ndarray) -> Verdict:
         if verdict.reason:
@@ -147,9 +177,9 @@ class TrackStitcher:
         return refusal(reason) if reason else verdict
 
     def _kernel(
-        self, group: int, early: int | None, verdicts: list[list[Verdict]]
+        self, group: int, early: int | None
     ) -> tuple[KernelProfile, list[shapes.Rows], list[shapes.Rows]]:
-        executions = self._executions
+        executions, verdicts = self._executions, self._verdicts
         duration_s = float(executions.duration_s[group])
         figures = self._figures([each[group] for each in verdicts], duration_s)
         # Where power settles within the warm-ups, the two steady states are one.
@@ -186,9 +216,10 @@ class TrackStitcher:
         kept = [] if reason else verdicts
         power_w = {name: value for each in kept for name, value in each.power_w.items()}
         sensed: Origin = track.sensor.origin if track.sensor else "measured"
-        origin = dict.fromkeys(
-            signals.components_in([] if track.samples is None else track.samples.columns), sensed
-        )
+        sensed_names = [name for each in self._recoveries for name in each.readings.components]
+        if not sensed_names and track.samples is not None:
+            sensed_names = list(signals.components_in(track.samples.columns))
+        origin = dict.fromkeys(signals.in_order(sensed_names), sensed)
         origin |= {
             name: weakest([sensed, "estimated"]) for each in kept if each.assumption for name in each.power_w
         }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from comppow.analysis.stitching.recovery import TRACED_UPDATES, Estimate, Recovery
+from comppow.analysis.stitching.recovery import TRACED_UPDATES, Assumption, Estimate, Recovery
 from comppow.analysis.ticks import Floats
 from comppow.core.units import format_seconds, format_watts
 
@@ -22,6 +22,10 @@ _LEAST_WINDOW = 0.1
 """Of the update period. A steady load leaves the window unknown, and an A100's is a quarter of its period."""
 _PHASES = 20
 _PROBED_EXECUTIONS = 500
+_LIKE_KERNELS = 0.05
+"""Of power: how far a class's mean may be from that of its visible kernels. It is about this in HPL on an MI250X."""
+_ROUGHLY = 0.4
+"""The widest that an interval may be, either side of its middle, for that assumption to narrow it."""
 _UNLIKE_KERNELS = 0.4
 """Of power: how far one of the kernels in a pool may be from the pool's mean."""
 
@@ -34,6 +38,8 @@ class Verdict:
     interval_w: dict[str, tuple[float, float]]
     reason: str | None = None
     assumption: str | None = None
+    """What was taken for granted, in words."""
+    assuming: Assumption | None = None
 
 
 def refusal(reason: str) -> Verdict:
@@ -48,7 +54,7 @@ def judge(
     wanting = _spread(free) > (_FINE_TOLERANCE if designed else TOLERANCE)
     if not (recovery.hides_gaps or wanting.any()) or recovery.idle_gaps is None:
         return [_verdict(recovery, free, row) for row in range(len(time_s))]
-    assumed = _widened(recovery.mean(time_s, assume_idle_gaps=True), pooled_share)
+    assumed = _widened(recovery.mean(time_s, Assumption.IDLE_GAPS), pooled_share)
     helps = wanting & (_spread(assumed) <= np.minimum(TOLERANCE, 0.8 * _spread(free)))
     if recovery.hides_gaps:
         # Launch gaps too short to matter are still best taken as idle. The interval does not rest on that.
@@ -56,14 +62,32 @@ def judge(
         free = Estimate(
             likeliest_w, np.minimum(free.low_w, assumed.low_w), np.maximum(free.high_w, assumed.high_w)
         )
-    idle = recovery.idle_gaps
-    assumption = (
-        f"The gaps between kernels are assumed to draw idle power, {format_watts(idle.power_w[0])} "
-        f"give or take {format_watts(idle.allowance_w[0])}: the sensor cannot see them alone."
-    )
     return [
-        _verdict(recovery, assumed, row, assumption) if helps[row] else _verdict(recovery, free, row)
+        _verdict(recovery, assumed, row, Assumption.IDLE_GAPS)
+        if helps[row]
+        else _verdict(recovery, free, row)
         for row in range(len(time_s))
+    ]
+
+
+def judge_classes(recovery: Recovery, time_s: Floats) -> list[Verdict]:
+    """A verdict on each class's row of `time_s`. If need be, the kernels of each class are taken to be alike."""
+    verdicts = judge(recovery, time_s, np.zeros(len(time_s)))
+    if not any(each.reason for each in verdicts):
+        return verdicts
+    free, alike = recovery.mean(time_s), recovery.mean(time_s, Assumption.LIKE_KERNELS)
+    allowance_w = _LIKE_KERNELS * alike.power_w
+    alike = Estimate(
+        alike.power_w,
+        alike.power_w - np.hypot(alike.power_w - alike.low_w, allowance_w),
+        alike.power_w + np.hypot(alike.high_w - alike.power_w, allowance_w),
+    )
+    # The assumption only narrows down what the readings roughly show. It never stands in for them.
+    agrees = (free.low_w[:, 0] <= alike.power_w[:, 0]) & (alike.power_w[:, 0] <= free.high_w[:, 0])
+    helps = agrees & (_spread(free) <= _ROUGHLY) & (_spread(alike) <= TOLERANCE)
+    return [
+        _verdict(recovery, alike, row, Assumption.LIKE_KERNELS) if verdict.reason and helps[row] else verdict
+        for row, verdict in enumerate(verdicts)
     ]
 
 
@@ -100,7 +124,7 @@ def _spread(estimate: Estimate) -> Floats:
     return np.asarray(estimate.half_w[:, 0] / np.maximum(estimate.low_w[:, 0] + estimate.half_w[:, 0], 1e-9))
 
 
-def _verdict(recovery: Recovery, estimate: Estimate, row: int, assumption: str | None = None) -> Verdict:
+def _verdict(recovery: Recovery, estimate: Estimate, row: int, assuming: Assumption | None = None) -> Verdict:
     power_w, low_w, high_w = estimate.power_w[row], np.maximum(estimate.low_w[row], 0), estimate.high_w[row]
     readings = recovery.readings
     if not _spread(estimate)[row] <= TOLERANCE:
@@ -111,5 +135,21 @@ def _verdict(recovery: Recovery, estimate: Estimate, row: int, assumption: str |
     return Verdict(
         dict(zip(readings.components, power_w.tolist(), strict=True)),
         dict(zip(readings.components, zip(low_w.tolist(), high_w.tolist(), strict=True), strict=True)),
-        assumption=assumption,
+        assumption=_worded(recovery, assuming),
+        assuming=assuming,
     )
+
+
+def _worded(recovery: Recovery, assuming: Assumption | None) -> str | None:
+    if assuming is Assumption.LIKE_KERNELS:
+        return (
+            f"The kernels of a class are assumed to draw the same power, give or take {_LIKE_KERNELS:.0%}, and so are "
+            "the gaps: the sensor cannot see the short ones alone."
+        )
+    if assuming is Assumption.IDLE_GAPS and recovery.idle_gaps:
+        idle = recovery.idle_gaps
+        return (
+            f"The gaps between kernels are assumed to draw idle power, {format_watts(idle.power_w[0])} "
+            f"give or take {format_watts(idle.allowance_w[0])}: the sensor cannot see them alone."
+        )
+    return None

@@ -64,7 +64,7 @@ def plausible_windows(
 
     def flat_or_shaped(flat: _Search) -> _Search:
         """A kernel is taken to be flat only if the sensor was sharp enough to have shown otherwise."""
-        if np.count_nonzero(timeline.groups == 0) == 1:
+        if timeline.bins(0) == 1:
             return flat
         shaped = attempt(_KERNEL_PARTS, flat.delays_s)
         _, window_s, lag_s = flat.best

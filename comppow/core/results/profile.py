@@ -12,6 +12,7 @@ class ProfileSummary(StoredResult, frozen=True, kw_only=True, tag="profile"):
 
     kernels: tuple[KernelProfile, ...]
     classes: tuple[ClassProfile, ...] = ()
+    families: tuple[ClassProfile, ...] = ()
     sensors: tuple[SensorFit, ...] = ()
     workload: str | UnsetType = UNSET
     compute_cus: int | UnsetType | None = UNSET

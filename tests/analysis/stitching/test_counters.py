@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -7,7 +9,7 @@ from comppow.analysis.stitching.executions import MAX_KERNELS
 from comppow.core.errors import InputError
 from comppow.core.recording import Recording, Track
 from comppow.formats import traces
-from tests.rigs.sensors import averaged, counted, drawn, powered, pulses
+from tests.rigs.sensors import averaged, counted, drawn, powered, pulses, scored
 
 
 def scattered(count, longest_s, phases_w, names="load", **options):
@@ -126,3 +128,53 @@ def test_stitching_keeps_to_one_thread_and_gives_the_others_back():
         before = threads()
         stitch(waveform.recording(counted(waveform, 0.001)), progress=lambda *_: seen.append(threads()))
         assert (seen, threads()) == ([{1}], before)
+
+
+@pytest.mark.parametrize("stamp", [None, "of the read"])
+def test_a_counter_polled_at_its_own_rate_gives_intervals_that_hold(stamp):
+    """`benchmarks.stitching_polled` does the same on real timelines."""
+    waveform = scattered(500, 0.006, {"gemm": 600, "add": 300}, np.tile(["gemm", "add"], 250), idle_w=140.0)
+    scores = []
+    for seed in range(3):
+        samples = counted(waveform, 0.001, stamped=False, poll_s=0.001, seed=seed)
+        if stamp:
+            samples["device_ns"] = samples["time_ns"] - samples["time_ns"][0]
+        scores += scored(waveform, stitch(waveform.recording(samples)))
+    assert len(scores) >= 12
+    assert np.mean([each.held for each in scores]) >= 0.9
+
+
+def test_like_kernels_that_always_run_together_are_resolved_as_a_family():
+    bursts_s = np.cumsum(np.random.default_rng(0).uniform(0.05, 0.5, 40))
+    start_s = (bursts_s[:, None] + np.arange(200) * 2e-4).ravel()
+    names = np.tile(np.append(np.tile(["void swap01<float>(int)", "swap02"], 100), ["scale"] * 200), 20)
+    waveform = drawn(
+        start_s, start_s + 2e-4, names, {"void swap01<float>(int)": 200, "swap02": 600, "scale": 250}
+    )
+    profile = stitch(waveform.recording(counted(waveform, 0.1)))
+    assert [each.name for each in profile.kernels if each.resolved] == ["scale"]
+    (family,) = profile.families
+    assert (family.name, family.time_s) == ("swap*", pytest.approx(0.8))
+    assert family.power_w["total"] == pytest.approx(400, rel=0.02)
+
+
+def test_shapes_that_share_a_name_do_not_pass_for_the_power_of_their_neighbours():
+    """The GEMM shrinks as the job runs, and draws less as it does, so the small kernel's share rises meanwhile."""
+    lengths_s = np.repeat([0.04, 0.02, 0.01, 0.005], [50, 100, 200, 400])
+    end_s = np.cumsum(np.column_stack([lengths_s, np.full(len(lengths_s), 0.001)]))
+    shapes = np.column_stack([lengths_s.astype(str), ["swap"] * len(lengths_s)]).ravel()
+    powers_w = {"0.04": 600, "0.02": 590, "0.01": 570, "0.005": 530, "swap": 400}
+    waveform = drawn(np.append(0, end_s[:-1]), end_s, shapes, powers_w)
+    waveform = replace(waveform, names=np.where(shapes == "swap", "swap", "gemm"))
+    gemm, swap = stitch(waveform.recording(counted(waveform, 0.1))).kernels
+    assert not swap.resolved or swap.power_w["total"] == pytest.approx(400, rel=0.08)
+    assert gemm.interval_w["total"][0] < waveform.true_w("gemm") < gemm.interval_w["total"][1]
+
+
+def test_a_rail_is_stitched_under_its_own_name():
+    waveform = scattered(30, 0.5, {"load": 12}, step_s=1e-3, rest_s=1, idle_w=3.0)
+    samples = averaged(waveform, 0.02, 0.02).rename(columns={"total_w": "VDD_GPU_SOC_w"})
+    samples["VDD_CPU_CV_w"] = 1.0
+    (kernel,) = stitch(waveform.recording(samples)).kernels
+    assert kernel.power_w == pytest.approx({"VDD_GPU_SOC": 12, "VDD_CPU_CV": 1}, rel=0.02)
+    assert next(iter(kernel.power_w)) == "VDD_GPU_SOC"
