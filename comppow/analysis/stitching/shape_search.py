@@ -1,7 +1,6 @@
 """Checks an averaging sensor's timing against a kernel's whole shape, which the window search knows only roughly."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -60,13 +59,15 @@ def _refitted(misfit: Callable[[Response], float], period_s: float, duration_s: 
     lag_s = min(lags_s, key=lambda each: misfit(Response(0.0, period_s, each)))
     start = np.array([0.0, period_s, lag_s])
     simplex = np.vstack([start, start + np.eye(3) * lag_s / 4])
-    # SciPy's stubs do not list the options of this method.
-    options: Any = {"initial_simplex": simplex, "maxfev": _EVALUATIONS}
+
+    def misfit_at(timing: Floats) -> float:
+        return misfit(Response(*timing))
+
     found = minimize(
-        lambda timing: misfit(Response(*timing)),
+        misfit_at,
         start,
         method="Nelder-Mead",
         bounds=[(-duration_s / 4, duration_s / 4), (period_s / 10, duration_s / 4), (0, duration_s / 4)],
-        options=options,
+        options={"initial_simplex": simplex, "maxfev": _EVALUATIONS},
     )
     return Response(*map(float, found.x))
