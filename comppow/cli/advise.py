@@ -12,7 +12,7 @@ from typer import Argument, Context, Option
 
 from comppow.cli import goal_options as goal
 from comppow.cli.importing import ColumnMap, Dates, Gpus, Interval, Offset
-from comppow.cli.options import AsJson, DeviceSpec, Name, StorePath
+from comppow.cli.options import AsJson, DeviceSpec, Name, StorePath, quantity
 from comppow.cli.output import emit, note, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.cli.steering import lead_or_follow
@@ -57,11 +57,16 @@ def command(
     ] = None,
     ready: Annotated[str | None, Option(metavar="URL", help="What answers once the server is ready.")] = None,
     duration: Annotated[
-        str | None, Option(metavar="TIME", help="The shortest block of steps. Default: 3s.")
+        float | None,
+        quantity(parse_seconds, metavar="TIME", help="The shortest block of steps. Default: 3s."),
     ] = None,
     max_time: Annotated[
-        str | None,
-        Option(metavar="TIME", help="Stop measuring after this long, loading included. Default: 30m."),
+        float | None,
+        quantity(
+            parse_seconds,
+            metavar="TIME",
+            help="Stop measuring after this long, loading included. Default: 30m.",
+        ),
     ] = None,
     keep_running: Annotated[
         bool, Option("--keep-running", help="Let the job run to its end, in place of stopping it.")
@@ -117,8 +122,8 @@ def command(
             knobs=None if knobs is None else parse_knobs(knobs),
             server=server,
             ready=ready,
-            window_s=DEFAULT_WINDOW_S if duration is None else parse_seconds(duration),
-            max_time_s=DEFAULT_MAX_TIME_S if max_time is None else parse_seconds(max_time),
+            window_s=DEFAULT_WINDOW_S if duration is None else duration,
+            max_time_s=DEFAULT_MAX_TIME_S if max_time is None else max_time,
             keep_running=keep_running,
             attach=attach,
             log=log,
@@ -150,10 +155,10 @@ def command(
                 name=name,
                 progress=progress,
                 columns=columns or (),
-                interval_s=None if interval is None else parse_seconds(interval),
+                interval_s=interval,
                 dates=dates,
                 gpus=gpus,
-                offset_s=None if offset is None else parse_seconds(offset, signed=True),
+                offset_s=offset,
             )
     emit(get_result(item, Advice), as_json)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from comppow.cli.options import AsJson, Name, StorePath
+from comppow.cli.options import AsJson, Name, StorePath, quantity
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
 from comppow.core.units import parse_watts
@@ -14,7 +14,9 @@ from comppow.store.store import Store
 
 def command(
     rack: Annotated[Path, Argument(metavar="RACK.toml", help="Nodes, other load, a margin and jobs.")],
-    watts: Annotated[str | None, Option(metavar="POWER", help="The rack's budget, such as 40kW.")] = None,
+    watts: Annotated[
+        float | None, quantity(parse_watts, metavar="POWER", help="The rack's budget, such as 40kW.")
+    ] = None,
     objective: Annotated[
         Literal["throughput", "worst-slowdown"], Option(help="What the caps serve.")
     ] = "throughput",
@@ -32,5 +34,4 @@ def command(
     """
     from comppow.operations.budget.planning import plan_budget
 
-    budget_w = None if watts is None else parse_watts(watts)
-    emit(plan_budget(recovered(Store(store)), rack, budget_w, objective, name), as_json)
+    emit(plan_budget(recovered(Store(store)), rack, watts, objective, name), as_json)

@@ -1,11 +1,12 @@
 """`comppow import`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from comppow.cli.options import AsJson, Name, StorePath
+from comppow.cli.options import AsJson, Name, StorePath, quantity
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.core.units import parse_seconds
@@ -20,7 +21,10 @@ ColumnMap = Annotated[
     ),
 ]
 Interval = Annotated[
-    str | None, Option("--interval", metavar="TIME", help="The time between readings in a log without times.")
+    float | None,
+    quantity(
+        parse_seconds, "--interval", metavar="TIME", help="The time between readings in a log without times."
+    ),
 ]
 Dates = Annotated[
     str | None,
@@ -31,9 +35,12 @@ Gpus = Annotated[
     Option("--gpus", metavar="N", help="How many GPUs take turns in a log that does not name them."),
 ]
 Offset = Annotated[
-    str | None,
-    Option(
-        "--offset", metavar="TIME", help="What to add to the log's times to reach the kernels', such as -1h."
+    float | None,
+    quantity(
+        partial(parse_seconds, signed=True),
+        "--offset",
+        metavar="TIME",
+        help="What to add to the log's times to reach the kernels', such as -1h.",
     ),
 ]
 
@@ -66,10 +73,10 @@ def command(
             files,
             name=name,
             columns=columns or (),
-            interval_s=None if interval is None else parse_seconds(interval),
+            interval_s=interval,
             dates=dates,
             gpus=gpus,
-            offset_s=None if offset is None else parse_seconds(offset, signed=True),
+            offset_s=offset,
             progress=progress,
         )
     result = get_result(item, SweepSummary) if item.kind == "sweep" else get_result(item, RecordingSummary)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from comppow.cli.goal_options import Price, read_goal
-from comppow.cli.options import AsJson, StorePath
+from comppow.cli.goal_options import Price
+from comppow.cli.options import AsJson, StorePath, quantity
 from comppow.cli.output import emit, note
 from comppow.core.errors import InputError
 from comppow.core.moments import parse_period
@@ -18,6 +18,10 @@ from comppow.store.store import Store
 
 _ROWS_TO_READ = 20
 _CO2_UNITS = {"g": 1.0, "g/kwh": 1.0, "kg": 1e3, "kg/kwh": 1e3, "kg/mwh": 1.0}
+
+
+def _grams_per_kwh(text: str) -> float:
+    return parse_quantity(text, _CO2_UNITS, "300 or 300g/kWh")
 
 
 def command(
@@ -34,7 +38,9 @@ def command(
         int | None, Option(metavar="N", min=1, help="Only the first N. Default: 20, and all in JSON and CSV.")
     ] = None,
     price: Price = None,
-    co2: Annotated[str | None, Option("--co2", metavar="GRAMS", help="Grams of CO2 for one kWh.")] = None,
+    co2: Annotated[
+        float | None, quantity(_grams_per_kwh, "--co2", metavar="GRAMS", help="Grams of CO2 for one kWh.")
+    ] = None,
     sacct: Annotated[
         Path | None,
         Option(metavar="FILE", help="The output of `sacct --parsable2`, for sites without the hooks."),
@@ -69,8 +75,8 @@ def command(
         by=by,
         rank=rank,
         top=top or (None if as_json or as_csv else _ROWS_TO_READ),
-        price_per_kwh=read_goal(price=price).price_per_kwh,
-        co2_g_per_kwh=None if co2 is None else parse_quantity(co2, _CO2_UNITS, "300 or 300g/kWh"),
+        price_per_kwh=price,
+        co2_g_per_kwh=co2,
     )
     result = rank_jobs(Store(store), query, sacct=sacct, history=history)
     if report:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from comppow.cli.options import AsJson, Name, StorePath
+from comppow.cli.options import AsJson, Name, StorePath, quantity
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
 from comppow.core.units import parse_joules, parse_seconds
@@ -25,13 +25,13 @@ def command(
         ),
     ] = None,
     deadline: Annotated[
-        str | None, Option(metavar="TIME", help="The longest that one inference may take.")
+        float | None, quantity(parse_seconds, metavar="TIME", help="The longest that one inference may take.")
     ] = None,
     max_energy: Annotated[
-        str | None, Option(metavar="ENERGY", help="The most that it may use on the device.")
+        float | None, quantity(parse_joules, metavar="ENERGY", help="The most that it may use on the device.")
     ] = None,
     link_rate: Annotated[
-        str | None, Option(metavar="RATE", help="Replaces the file's, as in 20Mbit/s.")
+        float | None, quantity(parse_rate, metavar="RATE", help="Replaces the file's, as in 20Mbit/s.")
     ] = None,
     name: Name = None,
     store: StorePath = None,
@@ -52,9 +52,9 @@ def command(
         recovered(Store(store)),
         sweeps,
         network,
-        deadline_s=None if deadline is None else parse_seconds(deadline),
-        max_energy_j=None if max_energy is None else parse_joules(max_energy),
-        bytes_per_s=None if link_rate is None else parse_rate(link_rate),
+        deadline_s=deadline,
+        max_energy_j=max_energy,
+        bytes_per_s=link_rate,
         name=name,
     )
     emit(plan, as_json)

@@ -1,12 +1,28 @@
 """Arguments and options that mean the same in every command.
 
-Quantities are taken as text and read by `core.units`, whose errors show a valid example.
+Quantities are read by `core.units`, whose errors show a valid example.
 """
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+from comppow.core.errors import InputError
+
+
+def quantity(parse: Callable[[str], float], *flags: str, metavar: str, help: str, blank: bool = False) -> Any:
+    """An option whose text `parse` reads. With `blank`, empty text counts as not given."""
+
+    def parser(text: str) -> float | None:
+        try:
+            return None if blank and not text else parse(text)
+        except InputError as error:
+            raise BadParameter(str(error)) from error
+
+    return Option(*flags, parser=parser, metavar=metavar, help=help)
+
 
 ItemId = Annotated[str, Argument(metavar="ID", help="An ID, a unique prefix of one, a name, or `latest`.")]
 JobCommand = Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]", help="The job to run.")]

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from comppow.cli import goal_options as goal
-from comppow.cli.options import AsJson, Name, StorePath
+from comppow.cli.options import AsJson, Name, StorePath, quantity
 from comppow.cli.output import emit
 from comppow.cli.recovery import recovered
 from comppow.core.setting import Setting
@@ -19,8 +19,13 @@ def command(
         list[str], Argument(metavar="SWEEP_ID...", help="Sweeps of its GEMMs and collectives.")
     ],
     max_slowdown: goal.MaxSlowdown = None,
-    clock: Annotated[str | None, Option(metavar="MHZ", help="Predict this clock cap, not the best.")] = None,
-    power_cap: Annotated[str | None, Option(metavar="WATTS", help="Predict this power cap.")] = None,
+    clock: Annotated[
+        float | None,
+        quantity(parse_mhz, metavar="MHZ", help="Predict this clock cap, not the best.", blank=True),
+    ] = None,
+    power_cap: Annotated[
+        float | None, quantity(parse_watts, metavar="WATTS", help="Predict this power cap.", blank=True)
+    ] = None,
     host_power: goal.HostPower = None,
     name: Name = None,
     store: StorePath = None,
@@ -35,10 +40,10 @@ def command(
     from comppow.operations.recommend.predict import predict_job
 
     setting = None
-    if clock or power_cap:
+    if clock is not None or power_cap is not None:
         setting = Setting(
-            clock_mhz=parse_mhz(clock) if clock else None,
-            power_cap_w=parse_watts(power_cap) if power_cap else None,
+            clock_mhz=clock,
+            power_cap_w=power_cap,
         )
     wanted = goal.read_goal(max_slowdown=max_slowdown, host_power=host_power)
     emit(predict_job(recovered(Store(store)), trace, sweeps, wanted, setting=setting, name=name), as_json)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from comppow.cli.options import AsJson, DeviceSpec, Name, Python, StorePath
+from comppow.cli.options import AsJson, DeviceSpec, Name, Python, StorePath, quantity
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.core.errors import InputError
@@ -23,14 +23,24 @@ def command(
         ),
     ],
     device: DeviceSpec = None,
-    clock: Annotated[str | None, Option(metavar="MHZ", help="Hold this clock cap meanwhile.")] = None,
-    power_cap: Annotated[str | None, Option(metavar="WATTS", help="Hold this power cap meanwhile.")] = None,
+    clock: Annotated[
+        float | None, quantity(parse_mhz, metavar="MHZ", help="Hold this clock cap meanwhile.", blank=True)
+    ] = None,
+    power_cap: Annotated[
+        float | None,
+        quantity(parse_watts, metavar="WATTS", help="Hold this power cap meanwhile.", blank=True),
+    ] = None,
     comm_cus: Annotated[
         int | None, Option(metavar="N", min=1, help="The CUs that a collective may take.")
     ] = None,
     duration: Annotated[
-        str | None,
-        Option(metavar="TIME", help="The most to spend on runs. Default: 12s; 60s on a 100 ms sensor."),
+        float | None,
+        quantity(
+            parse_seconds,
+            metavar="TIME",
+            help="The most to spend on runs. Default: 12s; 60s on a 100 ms sensor.",
+            blank=True,
+        ),
     ] = None,
     python: Python = None,
     name: Name = None,
@@ -50,12 +60,11 @@ def command(
     from comppow.operations.profiles import run_profile
 
     setting = Setting(
-        clock_mhz=parse_mhz(clock) if clock else None,
-        power_cap_w=parse_watts(power_cap) if power_cap else None,
+        clock_mhz=clock,
+        power_cap_w=power_cap,
         comm_cus=comm_cus,
     )
     target = recovered(Store(store))
-    duration_s = parse_seconds(duration) if duration else None
     if workload.lower().endswith(".toml"):
         from comppow.cli.sweep_plan import overridden_plan
         from comppow.operations.study import run_study
@@ -66,7 +75,7 @@ def command(
             )
         plan = overridden_plan(Path(workload), device=device, python=python, name=name)
         with progress_bar() as progress:
-            study = run_study(target, plan, profile_s=duration_s, progress=progress)
+            study = run_study(target, plan, profile_s=duration, progress=progress)
         emit(study, as_json)
         return
     with progress_bar() as progress:
@@ -76,7 +85,7 @@ def command(
             device=device,
             name=name,
             setting=setting,
-            duration_s=duration_s,
+            duration_s=duration,
             python=python,
             progress=progress,
         )

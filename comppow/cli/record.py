@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from comppow.cli.options import AsJson, DeviceSpec, JobCommand, Name, StorePath
+from comppow.cli.options import AsJson, DeviceSpec, JobCommand, Name, StorePath, quantity
 from comppow.cli.output import progress_bar
 from comppow.cli.recovery import recovered
 from comppow.cli.steering import print_outcome
@@ -20,7 +20,8 @@ from comppow.store.store import Store
 def command(
     job: JobCommand = None,
     duration: Annotated[
-        str | None, Option(metavar="TIME", help="Record for this long. It needs no command.")
+        float | None,
+        quantity(parse_seconds, metavar="TIME", help="Record for this long. It needs no command."),
     ] = None,
     rate: Annotated[str, Option(metavar="HZ", help="Samples a second, up to 1kHz.")] = "100Hz",
     group: Annotated[
@@ -29,7 +30,10 @@ def command(
     ] = None,
     trace: Annotated[bool, Option("--trace", help="Capture a window of a PyTorch job's kernels.")] = False,
     trace_after: Annotated[
-        str | None, Option(metavar="TIME", help="Trace this long after the start, not at the first steps.")
+        float | None,
+        quantity(
+            parse_seconds, metavar="TIME", help="Trace this long after the start, not at the first steps."
+        ),
     ] = None,
     device: DeviceSpec = None,
     name: Name = None,
@@ -52,9 +56,9 @@ def command(
             name=name,
             group=group,
             rate_hz=parse_hz(rate),
-            duration_s=None if duration is None else parse_seconds(duration),
+            duration_s=duration,
             trace=trace,
-            trace_after_s=None if trace_after is None else parse_seconds(trace_after),
+            trace_after_s=trace_after,
             progress=_late_bar(stack),
         )
     try:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from comppow.cli.options import AsJson
+from comppow.cli.options import AsJson, quantity
 from comppow.cli.output import emit, note
 from comppow.cli.plain_help import PlainCommand
 from comppow.core.results.changes import Changes
@@ -75,8 +75,12 @@ def enforce(
 
 @app.command(cls=PlainCommand)
 def hold(
-    clock: Annotated[str | None, Option(metavar="MHZ", help="The clock cap, such as 1400MHz.")] = None,
-    power_cap: Annotated[str | None, Option(metavar="WATTS", help="The power cap, such as 600W.")] = None,
+    clock: Annotated[
+        float | None, quantity(parse_mhz, metavar="MHZ", help="The clock cap, such as 1400MHz.")
+    ] = None,
+    power_cap: Annotated[
+        float | None, quantity(parse_watts, metavar="WATTS", help="The power cap, such as 600W.")
+    ] = None,
     device: Annotated[
         str | None, Option(metavar="SPEC", help="amd:0-3, nvidia:0,1... Default: every GPU of the node.")
     ] = None,
@@ -90,8 +94,8 @@ def hold(
       sudo comppow site hold --clock 1400MHz --power-cap 600W
     """
     setting = Setting(
-        clock_mhz=None if clock is None else parse_mhz(clock),
-        power_cap_w=None if power_cap is None else parse_watts(power_cap),
+        clock_mhz=clock,
+        power_cap_w=power_cap,
     )
 
     def report(changes: Changes) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from comppow.cli.options import AsJson, MaxSlowdown, Name, Python, StorePath
+from comppow.cli.options import AsJson, MaxSlowdown, Name, Python, StorePath, quantity
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.cli.steering import finish
@@ -22,11 +22,15 @@ def command(
     ],
     max_slowdown: MaxSlowdown = "2%",
     switch_time: Annotated[
-        str | None, Option(metavar="TIME", help="How long a clock takes to change.")
+        float | None, quantity(parse_seconds, metavar="TIME", help="How long a clock takes to change.")
     ] = None,
     leakage: Annotated[
-        str | None,
-        Option(metavar="WATTS", help="Per degree C. 0 leaves temperature out. Default: 0.1% of power."),
+        float | None,
+        quantity(
+            parse_watts,
+            metavar="WATTS",
+            help="Per degree C. 0 leaves temperature out. Default: 0.1% of power.",
+        ),
     ] = None,
     device: Annotated[
         str | None,
@@ -60,10 +64,10 @@ def command(
             source,
             words,
             max_slowdown=parse_fraction(max_slowdown),
-            switch_s=None if switch_time is None else parse_seconds(switch_time),
+            switch_s=switch_time,
             device=device,
             python=python,
-            leakage_w_per_c=None if leakage is None else parse_watts(leakage),
+            leakage_w_per_c=leakage,
             name=name,
             progress=progress,
         )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from comppow.cli.options import AsJson, ItemId, StorePath
+from comppow.cli.options import AsJson, ItemId, StorePath, quantity
 from comppow.cli.output import emit
 from comppow.cli.plain_help import PlainCommand
 from comppow.core.moments import parse_moment
@@ -74,7 +74,8 @@ def prune(
         str | None, Option(metavar="AGE", help="An age such as 90d, or a date such as 2026-01-31.")
     ] = None,
     max_size: Annotated[
-        str | None, Option(metavar="SIZE", help="Keep the newest items that fit in this, such as 500GB.")
+        int | None,
+        quantity(parse_bytes, metavar="SIZE", help="Keep the newest items that fit in this, such as 500GB."),
     ] = None,
     yes: Confirmed = False,
     store: StorePath = None,
@@ -87,5 +88,4 @@ def prune(
       comppow store prune --older-than 90d
     """
     before_s = None if older_than is None else parse_moment(older_than, time.time())
-    max_bytes = None if max_size is None else parse_bytes(max_size)
-    emit(upkeep.prune(Store(store), before_s=before_s, max_bytes=max_bytes, confirmed=yes), as_json)
+    emit(upkeep.prune(Store(store), before_s=before_s, max_bytes=max_size, confirmed=yes), as_json)

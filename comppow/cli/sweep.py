@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from comppow.cli import goal_options as goal
-from comppow.cli.options import AsJson, DeviceSpec, Name, Python, StorePath
+from comppow.cli.options import AsJson, DeviceSpec, Name, Python, StorePath, quantity
 from comppow.cli.output import emit, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.collect.sweep.candidates import parse_knobs
@@ -39,7 +39,7 @@ def command(
     ] = None,
     grid: Annotated[bool, Option("--grid", help="Measure a whole grid, in place of a search.")] = False,
     duration: Annotated[
-        str | None, Option(metavar="TIME", help="The time for one reading. Default: 3s.")
+        float | None, quantity(parse_seconds, metavar="TIME", help="The time for one reading. Default: 3s.")
     ] = None,
     max_slowdown: goal.MaxSlowdown = None,
     objective: goal.Objective = "energy",
@@ -83,7 +83,7 @@ def command(
         knobs=None if knobs is None else parse_knobs(knobs),
         max_points=max_points,
         grid=grid,
-        duration_s=None if duration is None else parse_seconds(duration),
+        duration_s=duration,
         critical=critical,
     )
     if grid and max_points:
