@@ -1,8 +1,8 @@
 """The result of `comppow record` and `comppow import`, and of `comppow show` for a recording or a job."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -136,6 +136,19 @@ class JobMember(StoredResult, frozen=True, kw_only=True, tag="recording"):
     """One of a job's recordings."""
 
     host: str | None = None
+
+
+class CommandFields(TypedDict, total=False):
+    """The fields of `RecordingSummary` that the command gives, and the samples do not."""
+
+    rate_hz: int | float
+    exit_status: int | None
+    trace: TraceCost | None
+    files: Sequence[ImportedFile]
+    prometheus: PrometheusQuery
+    tuning: TuningReport
+    stage_clocks: StageClockRun
+    promised: Promised
 
 
 class RecordingSummary(StoredResult, frozen=True, kw_only=True, tag="recording"):

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from comppow.core.recording import Track
+    from comppow.core.results.recording import CommandFields
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SIMULATED = (
@@ -47,7 +48,7 @@ class Run:
         self.id = link.spool.id
         self.path = link.spool.path
         self.meta = link.spool.meta
-        self.details: dict[str, object] = {}
+        self.details: CommandFields = {}
         self.own_marks: pd.DataFrame | None = None
         self.warnings: list[str] = []
         self.marks = MarkReader(self.path / MARKS)

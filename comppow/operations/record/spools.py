@@ -1,6 +1,5 @@
 """Turning spools into items: when a recording ends, or after its processes have died."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -17,6 +16,8 @@ from comppow.store.store import Store
 if TYPE_CHECKING:
     import pandas as pd
 
+    from comppow.core.results.recording import CommandFields
+
 # Another host's job may only be suspended, so its spool outlives the item that was recovered from it.
 FOREIGN_SPOOLS_KEPT_S = 7 * 24 * 3600
 _RECOVERED = "The recording was cut short, and has been recovered up to its last whole sample."
@@ -26,7 +27,7 @@ def save_spool(
     store: Store,
     spool: Spool,
     meta: Meta,
-    details: Mapping[str, object] | None = None,
+    details: "CommandFields | None" = None,
     *,
     marks: "pd.DataFrame | None" = None,
     progress: Progress = quiet,

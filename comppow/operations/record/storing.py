@@ -1,6 +1,5 @@
 """Summarising a recording and storing it."""
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from comppow.analysis.summary import Summary
 from comppow.core.origin import weakest
 from comppow.core.progress import Progress, quiet
 from comppow.core.recording import Recording, Track
+from comppow.core.results.recording import CommandFields
 from comppow.store.draft import drafting
 from comppow.store.item import Item, Meta
 from comppow.store.recordings import write_part, write_track
@@ -26,15 +26,12 @@ def save_recording(
     store: Store,
     recording: Recording,
     meta: Meta,
-    details: Mapping[str, object] | None = None,
+    details: CommandFields | None = None,
     *,
     item_id: str | None = None,
     progress: Progress = quiet,
 ) -> Item:
-    """Write a recording, holding one track at a time.
-
-    `details` are the fields of `RecordingSummary` that come from the command, such as `exit_status`.
-    """
+    """Write a recording, holding one track at a time."""
     entries, summary = [], Summary(recording.marks)
     with drafting(store.path, item_id) as draft, ThreadPoolExecutor(1) as writer:
         for index, track in enumerate(recording.tracks):
