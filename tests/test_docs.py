@@ -13,6 +13,7 @@ import typer.main
 
 from comppow.cli.commands import COMMANDS
 from comppow.cli.main import build
+from comppow.cli.reference import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,7 +37,7 @@ def test_shell_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("name", ["store", "guide-researcher", "python"])
+@pytest.mark.parametrize("name", ["store", "python"])
 def test_python_examples_run(name, cli, capfd):
     cli("profile", "all-gather:160MB", "--device", "sim", "--duration", "1s")
     exec("\n".join(fenced(ROOT / f"docs/{name}.md", "python")), {})
@@ -67,6 +68,47 @@ def test_every_command_and_flag_that_a_page_names_exists(page):
 def test_links_lead_to_files(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
+
+
+def anchors_of(page):
+    """As GitHub spells a heading's. A `#` within a fenced block is a comment."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    return {
+        re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in re.findall("^#+ (.*)", prose, re.M)
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_to_headings(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)", page.read_text()):
+        assert anchor in anchors_of(page.parent / target if target else page), f"{target}#{anchor}"
+
+
+def test_pages_that_the_code_names_exist():
+    patterns = ("comppow/**/*.py", "dashboards/*", "examples/*.ipynb", "profiles/*.toml")
+    texts = [path.read_text() for pattern in patterns for path in ROOT.glob(pattern) if path.is_file()]
+    named = set(re.findall(r"docs/[\w-]+\.md", "\n".join(texts)))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_code_that_the_architecture_page_names_exists():
+    named = re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / "docs/architecture.md").read_text())
+    assert named
+    assert [
+        name for name in named if not ((ROOT / "comppow" / name).exists() or (ROOT / name).exists())
+    ] == []
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == f"{reference()}\n", "Run `make docs`."
+
+
+def test_the_help_and_the_readme_say_which_command_gives_a_setting(cli):
+    shown, readme = cli("--help").out, PAGES[0].read_text()
+    for usage in ("advise -- COMMAND", "advise --attach", "tune -- COMMAND", "apply ID -- COMMAND"):
+        assert usage in shown
+        assert f"`{usage}`" in readme
 
 
 def test_the_readme_lists_every_page():

@@ -21,6 +21,7 @@ class Affinity:
 
     component: str
     source: Literal["profiled", "intensity", "activity", "added"]
+    """From shares of power, from FLOP per byte, from activity, or summed over a pair with no critical part."""
     shares: Mapping[str, float] | None = None
     """Each component's fraction of the power. Only a profiled affinity has them."""
     phases: tuple[Phase, ...] = ()

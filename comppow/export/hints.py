@@ -1,4 +1,4 @@
-"""The hint file: each operation's affinity and criticality, for a power manager. docs/sweeps.md has its keys."""
+"""The hint file: each operation's affinity and criticality, for a power manager. docs/exports.md has its keys."""
 
 import msgspec
 
