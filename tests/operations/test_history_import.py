@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from comppow.cluster.prometheus import client
 from comppow.core.errors import InputError
-from comppow.operations.importing.prometheus import parse_moment
+from comppow.core.moments import parse_moment
 from tests.rigs.prometheus import prometheus
 
 START_S, SPAN_S = 1_740_830_400, 7200

@@ -12,6 +12,7 @@ from comppow.analysis.findings.usage import Portion, Usage, usage_of
 from comppow.analysis.swings import BAND_HZ
 from comppow.core import signals
 from comppow.core.finding import Finding
+from comppow.core.job_usage import IDLE_ACTIVITY_PCT
 from comppow.core.origin import weakest
 from comppow.core.recording import Recording
 from comppow.core.text import counted
@@ -21,7 +22,6 @@ LEAST_SHARE = 0.1
 """Of a GPU's time. Less is not worth a user's attention."""
 STRAGGLER_PCT = 5.0
 """Healthy GPUs of one node differ by up to about 4% at their limit, in public MI300X logs."""
-IDLE_ACTIVITY_PCT = 1.0
 IDLE_ACTIVE_SHARE = 0.02
 """Of the time. A GPU that shows any activity more often than this has work, however little."""
 LIGHT_ACTIVITY_PCT = 10.0

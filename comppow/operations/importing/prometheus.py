@@ -1,15 +1,14 @@
 """Importing a span of time from Prometheus."""
 
-import re
 import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from comppow.cluster.prometheus.client import Prometheus, selector
 from comppow.core.errors import InputError
+from comppow.core.moments import parse_moment
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.recording import PrometheusQuery
-from comppow.core.units import parse_seconds
 from comppow.formats.prometheus.exporters import EXPORTERS
 from comppow.formats.prometheus.series import to_recording
 from comppow.operations.record.storing import save_recording
@@ -17,10 +16,6 @@ from comppow.store.item import Item, Meta
 from comppow.store.store import Store
 
 _MAX_DAYS = 400
-_LAST_S = 2**32
-_TIME_FORMS = (
-    "Give 2025-03-01T14:00 (local, unless it ends in Z or +01:00), Unix seconds, or 2h for that long ago."
-)
 
 
 def import_history(
@@ -69,33 +64,6 @@ def _span(start: str, end: str) -> tuple[int, int]:
     if end_ms - start_ms > _MAX_DAYS * 86_400_000:
         raise InputError(f"The span is over {_MAX_DAYS} days, the limit. Import it in parts.")
     return start_ms, end_ms
-
-
-def parse_moment(text: str, now_s: float) -> float:
-    """Unix seconds. Grafana's `now-6h` and its milliseconds are read too."""
-    text = text.strip()
-    if text.lower() == "now":
-        return now_s
-    if re.fullmatch(r"[0-9]{9,13}(\.[0-9]*)?", text):
-        moment_s = float(text) / (1000 if float(text) > 1e11 else 1)
-    elif match := re.fullmatch(r"(?:now)?-?([0-9]+(?:\.[0-9]+)? ?(?:s|m|min|h|d))(?: ago)?", text):
-        moment_s = now_s - parse_seconds(match[1])
-    else:
-        moment_s = _dated(text)
-    if not 0 <= moment_s < _LAST_S:
-        raise InputError(f"The time {text[:100]!r} is out of range. {_TIME_FORMS}")
-    return moment_s
-
-
-def _dated(text: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text)
-        moment_s, other_s = moment.timestamp(), moment.replace(fold=1).timestamp()
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"Cannot read the time {text[:100]!r}. {_TIME_FORMS}") from error
-    if moment_s != other_s:
-        raise InputError(f"The clocks changed at {text}, so it needs a zone such as Z or +01:00.")
-    return moment_s
 
 
 def _labels(texts: Sequence[str]) -> Mapping[str, str]:
