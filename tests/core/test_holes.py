@@ -35,3 +35,16 @@ def test_the_habits_of_loggers_are_no_holes(steps_s):
 
 def test_each_of_several_runs_in_a_log_ends_at_a_hole():
     assert holes_after(([1] * 9 + [3600]) * 3 + [1] * 9) == [9, 19, 29]
+
+
+@given(
+    st.sampled_from([0.1, 1, 2]), st.integers(2, 6), st.lists(st.integers(30, 10**5), min_size=2, max_size=9)
+)
+def test_the_waits_between_short_bursts_of_readings_are_holes(step_s, readings, waits_s):
+    burst = [step_s] * (readings - 1)
+    steps_s = burst + [step for wait_s in waits_s for step in (wait_s, *burst)]
+    assert holes_after(steps_s) == [at for at, step in enumerate(steps_s) if step >= 30]
+
+
+def test_bursts_of_any_rate_say_nothing_of_the_hour_between_them():
+    assert holes_after([0.01, 0.01, 3600] * 3 + [0.01, 0.01]) == [2, 5, 8]
