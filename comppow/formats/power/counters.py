@@ -8,7 +8,7 @@ from comppow.core.holes import holes
 from comppow.core.text import counted
 from comppow.core.units import NS_PER_S, format_watts
 from comppow.formats.notes import Notes
-from comppow.formats.power.plausibility import LEAST_W, MOST_GPU_W, MOST_NODE_W
+from comppow.formats.power.plausibility import LEAST_W, MOST_GPU_W, MOST_NODE_W, note_sum
 from comppow.formats.tables.columns import JOULES
 from comppow.formats.tables.dates import Times
 from comppow.formats.tables.numbers import Floats
@@ -76,7 +76,11 @@ def check_rate(
     energy_j: float, span_s: float, notes: Notes, unit_option: Callable[[str], str] | None = None
 ) -> None:
     """Say so where an energy stands for a power that no GPU draws. `unit_option` is for a column with no unit."""
-    if not span_s or LEAST_W <= (mean_w := energy_j / span_s) <= MOST_NODE_W:
+    if not span_s:
+        return
+    mean_w = energy_j / span_s
+    if LEAST_W <= mean_w <= MOST_NODE_W:
+        note_sum(mean_w, notes)
         return
     if unit_option:
         fitting = (

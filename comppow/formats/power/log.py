@@ -56,7 +56,13 @@ def read_log(table: Table, tool: Tool, hints: Hints) -> Reading[Recording]:
                 "put all runs in one table, with a column for the setting such as clock_mhz or power_cap_w."
             )
         notes.warn("it has one reading per GPU, so it shows no energy. Log in a loop, or in watch mode.")
-    if len(frames) > 1 and (unread := [each.gpu.id for each in tracks if _reads_nothing(each)]):
+    unread = [each.gpu.id for each in tracks if _reads_nothing(each)]
+    if len(unread) == len(tracks):
+        raise notes.error(
+            "its power is 0 W throughout, which is how some tools say that a GPU gives none. "
+            f"If another column has the power, name it with --map power=COLUMN: {listing(table.columns)}."
+        )
+    if unread:
         notes.warn(
             f"GPU {', '.join(unread[:8])} read 0 W throughout. On an MI250, the first die's power covers both."
         )
@@ -70,8 +76,11 @@ def read_log(table: Table, tool: Tool, hints: Hints) -> Reading[Recording]:
 
 
 def _reads_nothing(track: Track) -> bool:
-    power = signals.power(signals.TOTAL)
-    return track.samples is not None and power in track.samples and not track.samples[power].any()
+    """Whether it has a power of 0 W, and no other reading of power or energy."""
+    samples = track.samples
+    if samples is None or signals.power(signals.TOTAL) not in samples:
+        return False
+    return not any(samples[name].any() for name in map(str, samples) if signals.component_of(name))
 
 
 class _Log:

@@ -16,6 +16,8 @@ from comppow.formats.tables.numbers import Floats
 from comppow.formats.tables.table import Mask
 
 LEAST_W = 1.0
+MOST_RATED_W = 2_000.0
+"""No GPU is rated above this. The sum of a node's often is, and so are an embedded GPU's milliwatts."""
 MOST_GPU_W = 4_000.0
 """Twice what the largest packages draw in a spike: MI355X and GB300 are rated at 1,400 W."""
 MOST_NODE_W = 20_000.0
@@ -34,6 +36,9 @@ _RANGES: dict[str, tuple[float, float]] = {
 _OVER_LIMIT = 2.0
 """Sensors read up to about 1.5 times the limit for a moment, until the firmware reacts."""
 _IDLE_PCT = 10
+_BUSY_PCT = 50
+_SWITCHES_OFF_W = 5.0
+"""Embedded and laptop GPUs come down to a watt or two, and then switch off. Others always draw more than this."""
 _SPIKE = 10
 """Times the 90th percentile. A node's GPUs together draw less than that many times their idle power."""
 _YEAR_2000_NS = 946_684_800 * NS_PER_S
@@ -86,12 +91,15 @@ def impossible_power(values: Mapping[str, Floats], notes: Notes) -> Iterator[tup
             notes.warn(
                 "its power never passes 2 W, which no working GPU reads. Check the sensor and the unit."
             )
-        if peak_w > MOST_GPU_W:
+        if role == "power" and peak_w > 0:
+            yield role, _failed_reads(values), "with 0 W, which is a failed read"
+        if peak_w > MOST_RATED_W:
             if (usual_w := typical(watts)) > MOST_NODE_W:
                 notes.warn(f"its power is about {format_watts(usual_w)}, which no GPU draws. Check the unit.")
                 continue
             high_w = np.quantile(watts[watts <= MOST_NODE_W], 0.9, method="lower")
             ceiling_w = np.clip(_SPIKE * high_w, MOST_GPU_W, MOST_NODE_W)
+            note_sum(float(np.quantile(watts[watts <= ceiling_w], 0.98, method="lower")), notes)
             yield role, watts > ceiling_w, "with a power that no GPU draws"
     if "power" in values and "power_cap" in values:
         yield (
@@ -99,6 +107,24 @@ def impossible_power(values: Mapping[str, Floats], notes: Notes) -> Iterator[tup
             _over_limit(values, notes),
             "with over twice the power limit, which is a sensor's fault",
         )
+
+
+def note_sum(high_w: float, notes: Notes) -> None:
+    """Say so where a level that a log holds for some time is too high for the one GPU that it is shown as."""
+    if high_w > MOST_RATED_W:
+        notes.warn(
+            f"its power reaches {format_watts(high_w)}, more than any one GPU draws. It is shown as one GPU, but "
+            "is the sum of several, or in another unit. Findings about single GPUs need a reading for each."
+        )
+
+
+def _failed_reads(values: Mapping[str, Floats]) -> Mask:
+    """The zeros of a sensor that has other readings. Loggers write 0 where the driver gave an error."""
+    watts = values["power"]
+    zero: Mask = watts == 0
+    if not zero.any() or watts[watts > 0].min() > _SWITCHES_OFF_W:
+        return zero
+    return zero & (values.get("compute_activity", np.nan) >= _BUSY_PCT)
 
 
 def _over_limit(values: Mapping[str, Floats], notes: Notes) -> Mask:

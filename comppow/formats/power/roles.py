@@ -135,7 +135,8 @@ def _power_advice(table: Table, columns: Sequence[Column]) -> str:
         return f"If these are each a GPU's power in watts, give {map_option(table, 'power', several)}"
     worded = (each for each in columns if re.search("power|pwr|watt", each.key) and not each.unit)
     likely = [each for each in worded if not _NOT_A_GPU_DRAW.search(each.key)][:1]
-    return f"If one is power, name it as in {map_option(table, 'power', likely) or '--map power=COLUMN'}"
+    option = map_option(table, "power", likely) or "--map power=COLUMN"
+    return f"If one is power, name it as in {option} (power_mw for milliwatts)"
 
 
 def _draws_in_watts(table: Table, columns: Sequence[Column]) -> list[Column]:
@@ -202,7 +203,8 @@ def _add_components(roles: Roles, rest: Sequence[Column]) -> None:
     """`xcd_w` and `total_j` say what they are by their units."""
     parts = {"aid": signals.IOD} | {part: part for part in PARTS}
     for kind, units in (("power", WATTS), ("energy", JOULES)):
-        for column in rest:
+        # Beside a GPU's own column, a total is the machine's.
+        for column in sorted(rest, key=lambda each: each.key != "gpu"):
             if column.key in parts and column.unit in units:
                 roles.setdefault(f"{parts[column.key]}_{kind}", [column])
             elif column.key in ("", "total", "gpu", "socket", "board") and column.unit in units:

@@ -12,7 +12,7 @@ from comppow.formats.guessing.magnitudes import in_likely_unit
 from comppow.formats.hints import ROLES, unit_option
 from comppow.formats.notes import quoted
 from comppow.formats.power import throttling
-from comppow.formats.power.plausibility import without_marks
+from comppow.formats.power.plausibility import MOST_RATED_W, without_marks
 from comppow.formats.power.roles import RAIL, Roles, is_counter, is_measure, is_power
 from comppow.formats.tables.columns import MEGAHERTZ, SECONDS, WATTS, Column
 from comppow.formats.tables.numbers import Floats, as_floats, plain_text, scales, stated_unit
@@ -20,8 +20,6 @@ from comppow.formats.tables.table import Cells, Rows, Table
 
 UNITS = {role: units for role, units in ROLES.items() if units and units is not SECONDS} | throttling.UNITS
 """The roles that hold plain numbers, and the units that each may have."""
-_MOST_BARE_W = 2_000
-"""No GPU is rated above this, and an embedded one's milliwatts often are."""
 
 
 def read_values(table: Table, rows: Rows, roles: Roles) -> tuple[dict[str, Floats], dict[str, Column]]:
@@ -76,16 +74,21 @@ def _coverage(values: Floats) -> float:
 
 
 def _check_bare_watts(table: Table, cells: Cells, role: str, values: Floats) -> None:
-    known = values[:100_000][values[:100_000] > 0]
-    if not len(known) or stated_unit(cells):
+    """Numbers with no unit are watts: refused where they cannot be, and with a warning where they may not be."""
+    if stated_unit(cells) or not len(known := values[values > 0]):
         return
-    if (busy_w := float(np.quantile(known, 0.9, method="lower"))) > _MOST_BARE_W:
-        unit, word = ("mw", "milliwatts") if busy_w < _MOST_BARE_W * 1000 else ("uw", "microwatts")
+    column = cells.column
+    busy_w = float(np.quantile(known, 0.9, method="lower"))
+    unit, word = ("mw", "milliwatts") if busy_w < MOST_RATED_W * 1000 else ("uw", "microwatts")
+    advice = f"If it is in {word}, give {unit_option(table, f'{role}_{unit}', column)}"
+    if busy_w > MOST_RATED_W:
         raise cells.notes.error(
-            f"the column {quoted(cells.column.title)} has no unit, and as watts it would be about "
-            f"{format_watts(busy_w)}. If it is in {word}, give "
-            f"{unit_option(table, f'{role}_{unit}', cells.column)}; if it really is in watts, {role}_w."
+            f"the column {quoted(column.title)} has no unit, and as watts it would be about "
+            f"{format_watts(busy_w)}. {advice}; if it really is in watts, {role}_w."
         )
+    # A bare `GPU` is what a Jetson calls a rail, whose milliwatts can look just like a large GPU's watts.
+    if known.max() > MOST_RATED_W or column.key == "gpu":
+        cells.notes.warn(f"the column {quoted(column.title)} has no unit, and was read as watts. {advice}.")
 
 
 def _flag(cells: Cells) -> Floats:

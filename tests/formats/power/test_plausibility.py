@@ -171,3 +171,56 @@ def test_prometheus_series_pass_the_same_check(store):
     assert document["energy_j"]["total"] == 300 * 2 * 86_400
     assert "a power that no GPU draws" in document["warnings"][0]
     assert "28.6%" in document["warnings"][1]
+
+
+def test_bursts_of_readings_have_no_energy_between_them(files, store):
+    times = [START_S + 600 * burst + at for burst in range(10) for at in range(3)]
+    document = import_files(store, [files.write(log("power_w", [300] * 30, times))]).document()
+    assert document["energy_j"]["total"] == 10 * 2 * 300
+    assert "holes" in document["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("titles", "sound", "failed"),
+    [("power_w", "300", "0"), ("power_w,gpu_util", "300,99", "0,99"), ("power_w,gpu_util", "300,99", "0,0")],
+)
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_reading_of_zero_is_a_failed_read_and_no_stall(files, store, titles, sound, failed, count):
+    path = files.write(log(titles, [sound] * 4 + [failed] * count + [sound] * (5 - count)))
+    document = import_files(store, [path]).document()
+    assert (document["energy_j"]["total"], document["findings"]) == (8 * 300, [])
+    assert "0 W" in document["warnings"][0]
+
+
+def test_a_small_gpu_may_switch_off_but_not_while_it_works(files):
+    reading = files.read(log("power_w,gpu_util", ["0,0", "0,0", "2,5", "8,99", "0,99", "8,99"]))
+    assert (energies(reading), reading.dropped_rows) == ({"0": 1 + 5 + 16}, 1)
+
+
+def test_a_log_of_nothing_but_zeros_is_refused_unless_a_counter_has_the_energy(files):
+    assert "0 W throughout" in files.refusal(log("power_w,gpu_util", ["0,99"] * 5))
+    assert files.energies(log("power_w,energy_j", [f"0,{300 * at}" for at in range(5)])) == {"0": 1200}
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [("total_watts", [14_000] * 5), ("power_w", [2600] * 5), ("energy_j", range(0, 70_000, 14_000))],
+)
+def test_more_power_than_one_gpu_draws_is_said_to_be_a_sum(files, title, values):
+    reading = files.read(log(title, values))
+    assert reading.dropped_rows == 0
+    assert "sum of several" in warned(reading)
+
+
+def test_the_gpus_watts_outrank_the_machines_total(files):
+    assert files.energies(log("total_watts,cpu_watts,gpu_watts", ["450,150,300"] * 3)) == {"0": 600}
+
+
+@pytest.mark.parametrize(
+    ("title", "milliwatts"),
+    [("GPU", [900] * 100), ("GPU", [150] * 95 + [9000] * 5), ("power", [150] * 95 + [2500] * 5)],
+)
+def test_bare_numbers_that_may_be_milliwatts_come_with_the_map_for_that(files, title, milliwatts):
+    lines = log(title, milliwatts)
+    assert f"--map power_mw={title}" in warned(files.read(lines, f"power={title}"))
+    assert files.energies(lines, f"power_mw={title}") == {"0": np.trapezoid(milliwatts) / 1000}
