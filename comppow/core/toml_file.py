@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from comppow.core.encoding import encoding_of
+from comppow.core.encoding import text_of
 from comppow.core.errors import InputError
 from comppow.core.units import parse_mhz, parse_watts
 
@@ -53,10 +53,10 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB for a TOML file.")
-    encoding = encoding_of(data)
-    if not encoding or "\0" in (text := data.decode(encoding)):
+    text = text_of(data)
+    if "\0" in text:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _with_units(value: Any, place: str, parse: Callable[[str], float] | None = None) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from comppow.core import signals
+from comppow.core.encoding import text_of
 from comppow.core.errors import InputError
 from comppow.core.gpu import Gpu
 from comppow.core.recording import Recording, Track
@@ -54,7 +55,7 @@ def read(path: Path) -> Reading[Recording]:
 def read_report(path: Path) -> tuple[Report, Recording]:
     """A bundle's report, and its recording unpacked."""
     try:
-        report = msgspec.json.decode(read_bytes(path, MAX_BYTES).decode("utf-8-sig"), type=Report)
+        report = msgspec.json.decode(text_of(read_bytes(path, MAX_BYTES)), type=Report)
         if report.recording is msgspec.UNSET:
             raise UnknownKindError(
                 f"{path} is a report with no recording. `comppow doctor --validate` makes one."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from comppow.core.encoding import encoding_of
+from comppow.core.encoding import text_of
 from comppow.core.errors import InputError
 from comppow.core.text import counted
 from comppow.formats.files import read_bytes
@@ -43,8 +43,7 @@ class Run:
 
 def read_sacct(path: Path) -> tuple[list[Run], list[str]]:
     """The runs that had GPUs, in order of their start, and warnings. Steps and waiting jobs are left out."""
-    data = read_bytes(path, MAX_BYTES)
-    text = data.decode(encoding_of(data) or "utf-8", errors="replace").removeprefix("\ufeff")
+    text = text_of(read_bytes(path, MAX_BYTES))
     runs: dict[tuple[str, float], Run] = {}
     unread: list[int] = []
     for number, row in _rows(re.split(r"\r\n|\r|\n", text), path):

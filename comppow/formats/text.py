@@ -13,24 +13,25 @@ MAX_LINE_BYTES = 4 * 1024**2
 
 _BLOCK_BYTES = 4 * 1024**2
 _TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+_CONTROLS = re.compile(rb"[\x01-\x08\x0e-\x19]")
 
 
 def head_text(head: bytes) -> str:
     """The start of a file, or all of it, as text. It is empty if the file is not text."""
-    encoding = encoding_of(_whole_characters(head))
-    return _tidy(head.decode(encoding, "replace").encode()).decode() if encoding else ""
+    text = _tidy(_utf8(head.decode(encoding_of(_whole_characters(head)), "replace")))
+    return "" if _is_binary(text) else text.decode()
 
 
 def utf8_chunks(path: Path, piece_bytes: int) -> Iterator[bytes]:
     """A text file in pieces. Raises `CutShortError` after the last sound piece of a compressed file."""
-    encoding = encoding_of(_whole_characters(read_head(path)))
-    if not encoding:
+    head = read_head(path)
+    encoding = encoding_of(_whole_characters(head))
+    if _is_binary(_utf8(head.decode(encoding, "replace"))):
         raise UnknownKindError(
             f"{path}: this binary file is not a power log, a kernel trace or a sweep table."
         )
     for text in codecs.iterdecode(chunks(path, piece_bytes), encoding, "replace"):
-        # Files that were joined each bring their byte-order mark.
-        yield text.replace("\ufeff", "").encode()
+        yield _utf8(text)
 
 
 def blocks(path: Path, notes: Notes) -> Iterator[bytes]:
@@ -63,11 +64,19 @@ def _whole_characters(data: bytes) -> bytes:
     return data[:end] or data
 
 
+def _utf8(text: str) -> bytes:
+    """Files that were joined each bring a byte-order mark. A crash leaves NULs, as does UTF-16 with no mark."""
+    data = text.replace("\ufeff", "").encode()
+    return data.replace(b"\0", b"") if b"\0" in data else data
+
+
+def _is_binary(text: bytes) -> bool:
+    return len(_CONTROLS.findall(text)) > len(text) / 100
+
+
 def _tidy(block: bytes) -> bytes:
-    if b"\0" in block:  # A crash leaves runs of them in a log.
-        block = block.replace(b"\0", b"")
     if b"\x1b" in block:
         block = _TERMINAL_CODES.sub(b"", block)
     if b"\r" in block:
         block = block.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return block.removeprefix(codecs.BOM_UTF8)
+    return block

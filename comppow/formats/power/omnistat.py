@@ -34,7 +34,12 @@ def _layout(lines: Sequence[str]) -> Layout | None:
 
 TOOL = Tool(
     name="Omnistat export",
-    signature=r'^[ "]*metric[ "]*[,;\t][ "]*(?:rocm|omnistat)_|\b(?:rocm|omnistat)_\w+[ "]*[,;\t][ "]*metric\b',
+    signature=r'^[ "]*metric[ "]*[,;\t][ ",;\t]*(?:rocm|omnistat)_'
+    r'|\b(?:rocm|omnistat)_\w+[ "]*[,;\t][ "]*metric\b',
     vendor="amd",
-    dialect=Dialect(layout=_layout),
+    dialect=Dialect(
+        layout=_layout,
+        no_layout="it starts as an Omnistat export, but has no rows of readings under a whole header. That has "
+        "`metric`, each label's name and `timestamp` in its first column, and then the times. Export it again.",
+    ),
 )

@@ -15,7 +15,7 @@ from comppow.formats.tables import splitting
 from comppow.formats.tables.aligned import aligned_cells
 from comppow.formats.tables.columns import Column, column_titled
 from comppow.formats.tables.dates import is_stamp
-from comppow.formats.tables.layout import SPACES, Dialect, Layout, find_layout, header_in, split
+from comppow.formats.tables.layout import SPACES, Dialect, Layout, find_layout, header_in, split, with_units
 from comppow.formats.tables.numbers import decimal_mark
 from comppow.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, Gatherer, Mask, Table, flags
 from comppow.formats.text import blocks
@@ -32,8 +32,7 @@ class DelimitedTable(Table):
         layout = find_layout(lines, dialect)
         if layout is None:
             raise notes.unknown_kind(
-                "it has no rows of numbers. Either it ends before its first row, "
-                "or it is not a power log, a kernel trace or a sweep table."
+                dialect.no_layout
                 if any(map(str.strip, lines))
                 else "the file is empty. Check that the tool that wrote it ran."
             )
@@ -50,6 +49,8 @@ class DelimitedTable(Table):
 
     def _titles(self, layout: Layout) -> Sequence[str]:
         titles, width = layout.titles, layout.width
+        if layout.separator == SPACES:
+            titles = with_units(titles, width)
         if not titles:
             guess = self.dialect.guess_titles
             guessed = (guess(layout.rows) if guess else None) or [""] * width

@@ -41,6 +41,11 @@ class Dialect:
     """Titles for a file that has no header, from its first rows; an empty one where unknown."""
     layout: Callable[[Sequence[str]], "Layout | None"] | None = None
     """Finds a header that is laid out in the tool's own way, in a file's first lines."""
+    no_layout: str = (
+        "it has no rows of numbers. Either it ends before its first row, "
+        "or it is not a power log, a kernel trace or a sweep table."
+    )
+    """The refusal of a file in which no header and rows are found."""
     report: Source | None = None
     """Reads text that is not laid out in rows; see `reports`."""
 
@@ -97,6 +102,21 @@ def header_in(line: str, separator: str) -> tuple[str, ...] | None:
     # A chart's legend may call each GPU by its number alone.
     numbered = not stamped and _TIME_THEN_NUMBERS.fullmatch(" ".join(cells[:100]))
     return tuple(cells) if words >= 2 + stamped and (numbered or not any(map(is_value, cells))) else None
+
+
+def with_units(words: Sequence[str], width: int) -> tuple[str, ...]:
+    """The titles of a header that was split at spaces, each with the unit in brackets that follows it.
+
+    Where rows are as wide as the words are many, their cells spell the unit too, under an empty title.
+    """
+    titles: list[str] = []
+    for word in words:
+        if titles and titles[-1] and word[:1] + word[-1:] in ("[]", "()") and unit_named(word):
+            titles[-1] += f" {word}"
+            titles += [""] * (len(words) <= width)
+        else:
+            titles.append(word)
+    return tuple(titles)
 
 
 def find_layout(lines: Sequence[str], dialect: Dialect) -> Layout | None:
@@ -166,7 +186,7 @@ def _with_header(layout: Layout, lines: Sequence[str]) -> Layout:
         titles = header_in(line, separator)
         if not titles or (best and _units_in(line, separator)):
             continue
-        if separator == SPACES and abs(len(titles) - width) > 1:
+        if separator == SPACES and abs(len(with_units(titles, width)) - width) > 1:
             continue
         named = sum(map(bool, titles))
         if named < filled / 2 and titles[1].lower() != "gpu":

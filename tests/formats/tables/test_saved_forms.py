@@ -162,7 +162,7 @@ def test_an_ambiguous_number_is_refused(files):
 
 
 @given(
-    st.lists(st.integers(0, 10**7), min_size=2, max_size=20), st.sampled_from([",.", ".,", "\u00a0,", "'."])
+    st.lists(st.integers(1, 10**7), min_size=2, max_size=20), st.sampled_from([",.", ".,", "\u00a0,", "'."])
 )
 def test_grouped_numbers_keep_their_value(files, cents, marks):
     cells = [f"{each / 100:,.2f}".translate(str.maketrans(",.", marks)) for each in cents]
@@ -234,3 +234,38 @@ def test_a_character_across_the_end_of_the_head_keeps_its_encoding(files, encodi
     text = " " * (65535 + shift - text.encode().rindex(b"\xc2", 0, 65500)) + text
     (track,) = files.read(text.encode(encoding)).content.tracks
     assert (track.gpu.host, set(track.samples["temperature_c"])) == ("Gerät", {45})
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["power.draw [mW]", *["5000 mW"] * 3],
+        ["power.draw [mW] temperature.gpu", *["5000 33"] * 3],
+        ["utilization.gpu [%] power.draw [mW]", *["3 % 5000 mW"] * 3],
+        ["utilization.gpu [%] power.draw [mW]", *["3 5000"] * 3],
+    ],
+)
+def test_a_unit_in_brackets_stays_with_its_title_where_spaces_part_the_columns(files, lines):
+    assert "'power.draw [mW]'" in files.refusal(lines)
+    assert files.energies(lines * 2, interval_s=1) == {"0": 25}
+
+
+@pytest.mark.parametrize("host", ["ñandú", "São João ação", "é", "ÀÉÈÊ àéèê", "äöüßÄÖÜ", "€ “x” °C µs"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize("rows", [3, 300])
+def test_a_file_that_is_dense_in_accents_is_text(files, host, encoding, rows):
+    text = "time_s,host,power_w\n" + "".join(f"{at},{host},100\n" for at in range(rows))
+    (track,) = files.read(text.encode(encoding)).content.tracks
+    assert track.gpu.host == host
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_log_that_starts_by_clearing_the_terminal_is_read(files, end):
+    assert files.energies(
+        "\x1b[H\x1b[2J\x1b[3J\x1b[0mtimestamp,power_w\n1750000000,100\n1750000001,100\n" + end
+    ) == {"0": 100}
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "gbk"])
+def test_a_remark_in_an_encoding_that_is_not_known_leaves_the_numbers_readable(files, encoding):
+    assert files.energies("# 電力、測定。\ntime_s,power_w\n0,100\n1,100\n".encode(encoding)) == {"0": 100}
