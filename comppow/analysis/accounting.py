@@ -21,6 +21,11 @@ LONGEST_NAME = 400
 _START_UP_KERNELS = 0.1
 _START_UP_GAP_NS = 100_000_000
 """Public traces from PyTorch and rocprofv3 wait for 0.5 to 2.6 s at a time within their first 9% of kernels."""
+_FIRST_FEW_KERNELS = 5
+_FIRST_FEW_GAP_NS = 1_000_000
+"""After a program's first fills and copies, the runtime loads its code, which takes milliseconds at the least."""
+START_UP_WORK = 0.05
+"""Of all the work in a log or a trace. Loading and compiling do bits of work, with long waits between them."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,11 +44,13 @@ class TimeSplit:
     """The part of it in which graphs ran whose kernels the trace lacks."""
     untraced_s: float
     """The part of it between one traced window and the next."""
+    profiler_s: float
+    """The part of it in which a profiler held kernels back, to read hardware counters for each."""
 
     @property
     def unseen_s(self) -> float:
         """The time in which the trace could not see what ran."""
-        return self.graph_s + self.untraced_s
+        return self.graph_s + self.untraced_s + self.profiler_s
 
     @property
     def stalled_s(self) -> float:
@@ -81,7 +88,7 @@ def account(kernels: pd.DataFrame) -> Account:
         "idle": span - busy.total_ns,
     }
     # The first row's gap lies before the span.
-    copy_s, graph_s, untraced_s = (
+    copy_s, graph_s, untraced_s, profiler_s = (
         float(kernels[name].iloc[1:].sum()) if name in kernels else 0.0 for name in GAP_COLUMNS
     )
     return Account(
@@ -92,6 +99,7 @@ def account(kernels: pd.DataFrame) -> Account:
         copy_s=copy_s,
         graph_s=graph_s,
         untraced_s=untraced_s,
+        profiler_s=profiler_s,
         busy=busy,
         computing=computing,
         computing_or_comm=computing_or_comm,
@@ -102,8 +110,12 @@ def start_up_kernels(kernels: pd.DataFrame) -> int:
     """How many kernels belong to start-up: a first few, with waits between them far beyond any that follow."""
     start, end = _times_ns(kernels)
     gaps_ns = start[1:] - np.maximum.accumulate(end)[:-1]
-    early = int(_START_UP_KERNELS * len(gaps_ns))
-    long = np.flatnonzero(gaps_ns[:early] > max(_START_UP_GAP_NS, 3 * gaps_ns[early:].max(initial=0)))
+    work_ns = np.cumsum(end - start, dtype=np.float64)
+    before_work = min(int(np.searchsorted(work_ns, START_UP_WORK * work_ns[-1])), len(gaps_ns) - 1)
+    first_few = min(_FIRST_FEW_KERNELS, len(gaps_ns) // 2)
+    early = max(int(_START_UP_KERNELS * len(gaps_ns)), first_few, before_work)
+    least_ns = np.where(np.arange(early) < first_few, _FIRST_FEW_GAP_NS, _START_UP_GAP_NS)
+    long = np.flatnonzero(gaps_ns[:early] > np.maximum(least_ns, 3 * gaps_ns[early:].max(initial=0)))
     return int(long[-1]) + 1 if len(long) else 0
 
 

@@ -43,6 +43,7 @@ DEFAULT_RULES: tuple[Rule, ...] = (
         GEMM,
         "^triton_tem_|(^|_|::)(add|b|baddb|g)?mm(_|$)",
     ),  # Operators stand in for kernels on the CPU build.
+    (GEMM, "(^|[^a-z])mat_mul|matrix_?(mul|prod)"),  # What people call their own.
     (GEMM, r"marlin\w*::marlin|machete::|wvSplitK"),
     (GEMM, "^ck::.*kernel_grouped_conv"),  # Implicit GEMMs, which cuDNN's and MIOpen's own names call so.
     (GEMM, "fused_moe_kernel|fmoe_|moe_stage[12]"),  # The experts' products in vLLM, SGLang and AITER.

@@ -55,6 +55,11 @@ class Summary:
         if track.kernels is not None and len(track.kernels):
             self._kernel_totals.append(kernel_totals(track.kernels))
             self._warnings += _unknown_collectives(track.kernels, usage)
+        if usage.times and usage.times.profiler_s:
+            self._warnings.append(
+                "To collect counters, the profiler ran kernels one at a time, with pauses of its own. "
+                "Findings leave out gaps and overlap: trace again without counters to see those."
+            )
 
     def result(self) -> RecordingSummary:
         """The figures of all the tracks that were added."""

@@ -11,8 +11,10 @@ from comppow.core.gpu import Gpu, SensorInfo
 if TYPE_CHECKING:
     import pandas as pd
 
-GAP_COPY, GAP_GRAPH, GAP_UNTRACED = GAP_COLUMNS = ("gap_copy_s", "gap_graph_s", "gap_untraced_s")
-"""Parts of the gap before a kernel that are no stall: copies, graphs whose kernels are missing, no trace."""
+GAP_COLUMNS = ("gap_copy_s", "gap_graph_s", "gap_untraced_s", "gap_profiler_s")
+"""Parts of the gap before a kernel that are no stall: copies, graphs whose kernels are missing, no trace, and
+the pause in which a profiler reads hardware counters."""
+GAP_COPY, GAP_GRAPH, GAP_UNTRACED, GAP_PROFILER = GAP_COLUMNS
 RUNTIME_COPY = "__amd_rocclr_"
 """How the names start of the kernels that ROCm's runtime copies and fills memory with."""
 

@@ -317,3 +317,17 @@ def test_no_log_gives_a_finding_larger_than_itself(steps_s, patterns, traced):
     for finding in summary.result().findings:
         assert 0 <= (finding.share_pct or 0) <= 100.001
         assert "nan" not in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "wait_s"), [(1, 3, 0.4), (1, 4, 0.02), (3, 12, 0.05), (20, 8, 0.4)]
+)
+def test_a_wait_after_the_first_few_kernels_of_a_short_trace_is_start_up(first, later, wait_s):
+    fills = [("fill", at * 2e-6, at * 2e-6 + 1e-6) for at in range(first)]
+    steps = [("gemm", wait_s + at * 1e-3, wait_s + (at + 0.99) * 1e-3) for at in range(later)]
+    starting = track(kernels=kernels(*fills, *steps))
+    assert (found(starting), usage_of(starting).start_up_s) == ({}, pytest.approx(wait_s))
+
+
+def test_waits_between_all_the_kernels_of_a_short_trace_are_a_stall():
+    assert list(found(track(kernels=kernels(*(("gemm", at, at + 0.1) for at in range(6)))))) == ["stall"]

@@ -109,13 +109,14 @@ def database(path, **tables):
     with closing(sqlite3.connect(path)) as connection, connection:
         for table, (columns, *rows) in tables.items():
             connection.execute(f"CREATE TABLE {table} ({columns})")
-            connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
+            marks = ",".join("?" * len(columns.split(",")))
+            connection.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
     return path
 
 
 def rocpd(path, counters=None):
     rows = [(*row, 2, at) for at, row in enumerate(KERNELS)]
-    readings = [(0, name, value / 2) for name, value in (counters or {"SQ_WAVES": 4}).items()] * 2
+    readings = [(0, name, value / 2) for name, value in (counters or {}).items()] * 2
     database(
         path,
         dispatches=("name, start, end, agent_abs_index, dispatch_id", *rows),

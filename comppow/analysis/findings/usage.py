@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 import pandas as pd
 
-from comppow.analysis.accounting import TimeSplit, account, start_up_kernels
+from comppow.analysis.accounting import START_UP_WORK, TimeSplit, account, start_up_kernels
 from comppow.analysis.cells import Cells, Mask, Values, cells_of
 from comppow.analysis.energy import Series, cumulative_j, known_ns, rise_between
 from comppow.analysis.findings.limits import HIGH_CLOCK, Held, LimitSource, hot, power_limit, thermal_limit
@@ -22,8 +22,6 @@ QUIET_ACTIVITY_PCT = 3.0
 """Monitoring alone keeps a GPU at a percent or two."""
 SHORTEST_STALL_S = 1.0
 """Sensors average over up to a second, so a shorter gap does not show in power."""
-START_UP_WORK = 0.05
-"""Of all the work in a log. Loading and compiling do bits of work, with long waits between them."""
 LONGEST_START_UP_S = 1800.0
 """A GPU that waits longer than this before or after its work was held for nothing."""
 MEMORY_BOUND_PCT = 50.0
@@ -68,6 +66,8 @@ class Usage:
     # From samples.
     rail: str = signals.TOTAL
     """The component whose power stands for the GPU's."""
+    means_only: bool = False
+    """Whether power is known only as the mean of each window or run, which hides stalls and limits."""
     whole: Portion | None = None
     """All the time whose energy is known."""
     logged_s: float = 0
@@ -108,8 +108,8 @@ def usage_of(track: Track) -> Usage:
     """What one GPU's samples and kernels show."""
     usage = Usage(gpu=track.gpu, origin=track.sensor.origin if track.sensor else "measured")
     cells = None if track.samples is None or track.samples.empty else cells_of(track.samples)
-    if cells is not None:
-        usage = _with_samples(usage, cells)
+    if cells is not None and track.samples is not None:
+        usage = _with_samples(replace(usage, means_only=signals.UNMEASURED in track.samples), cells)
     if track.kernels is not None and len(track.kernels):
         usage = _with_kernels(usage, track.kernels, track.samples)
     return usage
@@ -142,7 +142,7 @@ def _with_samples(usage: Usage, cells: Cells) -> Usage:
         ),
         components=components,
     )
-    return _with_limits(usage, cells, working)
+    return replace(usage, quiet=None) if usage.means_only else _with_limits(usage, cells, working)
 
 
 def _portion(cells: Cells, seconds: Values, origin: Origin, component: str) -> Portion:
@@ -246,6 +246,13 @@ def _with_kernels(usage: Usage, kernels: pd.DataFrame, samples: pd.DataFrame | N
     whole = account(kernels)
     start_up = start_up_kernels(kernels)
     times = account(kernels.iloc[start_up:]) if start_up else whole
+    usage = replace(
+        usage,
+        kernels=len(kernels),
+        times=TimeSplit(**{each.name: getattr(whole, each.name) for each in fields(TimeSplit)}),
+    )
+    if whole.profiler_s:  # The gaps and the lack of overlap are the profiler's doing.
+        return replace(usage, quiet=None)
     counter = None if samples is None else _meter_of(times.busy, samples, usage.rail)
     # A sensor's window smears power over the edges of kernels.
     origin = weakest([usage.origin, "estimated"]) if counter else usage.origin
@@ -262,8 +269,6 @@ def _with_kernels(usage: Usage, kernels: pd.DataFrame, samples: pd.DataFrame | N
         )
     return replace(
         usage,
-        kernels=len(kernels),
-        times=TimeSplit(**{each.name: getattr(whole, each.name) for each in fields(TimeSplit)}),
         start_up_s=whole.span_s - times.span_s,
         gaps=portion(times.stalled_s, gap_w * times.stalled_s),
         copying=portion(times.copy_s, gap_w * times.copy_s),

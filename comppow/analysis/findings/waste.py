@@ -91,19 +91,24 @@ def _finding(waste: _Waste, total_j: float, names: GpuNames) -> Finding:
 def _by_use(usages: Sequence[Usage]) -> tuple[_Portions, _Portions, list[Usage]]:
     """The idle GPUs, the lightly used ones, and the rest. One that was hardly seen is among the rest."""
     longest_s = max((each.logged_s for each in usages), default=0)
-    peaks_w: dict[str | None, float] = {}
+    peaks_w: dict[object, float] = {}
     for each in usages:
-        peaks_w[each.gpu.model] = max(peaks_w.get(each.gpu.model, 0), each.ceiling_w or 0)
+        peaks_w[_peers(each)] = max(peaks_w.get(_peers(each), 0), each.ceiling_w or 0)
     idle, light, active = [], [], []
     for each in usages:
         seen = each.whole if _well_seen(each, longest_s) and not each.kernels else None
-        if seen and _is_idle(each, peaks_w[each.gpu.model]):
+        if seen and _is_idle(each, peaks_w[_peers(each)]):
             idle.append((each, seen))
         elif seen and _is_light(each, seen):
             light.append((each, seen))
         else:
             active.append(each)
     return idle, light, active
+
+
+def _peers(usage: Usage) -> object:
+    """What the GPUs have in common whose power shows how low this one's is. Another run's mean does not."""
+    return usage.gpu.model, usage.gpu.host if usage.means_only else None
 
 
 def _well_seen(usage: Usage, longest_s: float) -> bool:

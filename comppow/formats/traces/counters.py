@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from comppow.core.recording import Track
+from comppow.core.recording import GAP_PROFILER, Track
 from comppow.formats.notes import Notes
+from comppow.formats.traces.gaps import describe_profiler_pauses
 
 TRAFFIC = ["memory_bytes", "cache_bytes"]
 L2_LINE_BYTES = 128
@@ -19,6 +20,17 @@ L2_LINE_BYTES = 128
 _READS = {"RDREQ": 64, "RDREQ32B": 32 - 64, "BUBBLE": 128 - 64}
 _WRITES = {"WRREQ": 32, "WRREQ64B": 64 - 32}
 _USED = {"FETCHSIZE", "WRITESIZE", "REQ", "HIT", "MISS", *_READS, *_WRITES}
+# A hardware block's raw counters, and then the metrics that rocprof derives from them.
+_ANY_COUNTER = re.compile(
+    r"(SQC?|TC[ACP]|T[AD]|GRBM|CP[CF]|SPI|GL[12]C|GDS)[_ ]|[VS]ALU|MFMA|LDS_?(Insts|Bank)|Flat|[VS]Fetch|VWrite"
+    r"|(Mem|Write)Unit|L2Cache|GPU_?(Busy|Util)|Wavefronts|(Mean)?Occupancy",
+    re.IGNORECASE,
+)
+
+
+def is_counter(title: str) -> bool:
+    """Whether a column of rocprof's CSV holds a hardware counter, of any kind."""
+    return bool(_ANY_COUNTER.match(title) or counter_key(title))
 
 
 def counter_key(name: str) -> str | None:
@@ -77,7 +89,10 @@ def joined(first: Track, second: Track) -> Track | None:
     fewer, more = sorted((first.kernels, second.kernels), key=len)
     if not all(fewer[key].isin(more[key]).all() for key in keys):
         return None
-    return replace(first, kernels=with_traffic(more, fewer, keys))
+    kernels = with_traffic(more, fewer, keys)
+    if GAP_PROFILER in fewer:
+        describe_profiler_pauses(kernels)
+    return replace(first, kernels=kernels)
 
 
 def _bytes(counters: Mapping[str, Any], kibibytes: str, requests: Mapping[str, int]) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from comppow.core.recording import GAP_COPY, GAP_GRAPH
+from comppow.core.recording import GAP_COPY, GAP_GRAPH, GAP_PROFILER
 from comppow.core.spans import Spans, union
 from comppow.core.text import counted
 from comppow.core.units import NS_PER_S, format_seconds
@@ -43,10 +43,22 @@ def end_overlong(kernels: pd.DataFrame, notes: Notes) -> None:
 
 def describe_gaps(kernels: pd.DataFrame, copies: Spans, graphs: Spans) -> None:
     """Add the columns that say how much of the gap before each kernel was copies, and how much was graphs."""
-    start, end = kernels["start_ns"].to_numpy(), kernels["end_ns"].to_numpy()
-    idle_from = np.minimum(np.append(start[:1], np.maximum.accumulate(end)[:-1]), start)
+    idle_from, start = _gaps(kernels)
     either = union(np.append(copies.start_ns, graphs.start_ns), np.append(copies.end_ns, graphs.end_ns))
     copy_ns = copies.within_ns(idle_from, start)
     for column, time_ns in ((GAP_COPY, copy_ns), (GAP_GRAPH, either.within_ns(idle_from, start) - copy_ns)):
         if time_ns.any():
             kernels[column] = time_ns / NS_PER_S
+
+
+def describe_profiler_pauses(kernels: pd.DataFrame) -> None:
+    """Give the gaps that nothing else explains to a profiler that ran one kernel at a time, to read counters."""
+    gaps = _gaps(kernels)
+    explained_s = sum(kernels[name] for name in (GAP_COPY, GAP_GRAPH) if name in kernels)
+    kernels[GAP_PROFILER] = np.maximum((gaps.end_ns - gaps.start_ns) / NS_PER_S - explained_s, 0)
+
+
+def _gaps(kernels: pd.DataFrame) -> Spans:
+    """The time before each kernel in which none ran."""
+    start, end = kernels["start_ns"].to_numpy(), kernels["end_ns"].to_numpy()
+    return Spans(np.minimum(np.append(start[:1], np.maximum.accumulate(end)[:-1]), start), start)

@@ -57,7 +57,9 @@ def read(database: Database, notes: Notes) -> list[Track]:
         ),
         notes,
     )
-    return tracks_of(kernels.drop(columns=["run", "dispatch"]), gpus, notes, copies=copies)
+    with_counters = any(database.batches("pmc_events", "dispatch_id"))
+    kernels = kernels.drop(columns=["run", "dispatch"])
+    return tracks_of(kernels, gpus, notes, copies=copies, with_counters=with_counters)
 
 
 class _Extra(msgspec.Struct):

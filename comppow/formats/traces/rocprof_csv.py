@@ -12,7 +12,7 @@ from comppow.formats.tables import open_table
 from comppow.formats.tables.columns import Column
 from comppow.formats.tables.numbers import numbers
 from comppow.formats.tables.table import Rows, Table
-from comppow.formats.traces.counters import counter_key, one_row_each, traffic
+from comppow.formats.traces.counters import counter_key, is_counter, one_row_each, traffic
 from comppow.formats.traces.ranges import marks_of
 from comppow.formats.traces.rows import coded, exact_times, has_header, read_kernels, streams
 from comppow.formats.traces.tracks import Codes, named, no_kernels, tracks_of
@@ -66,7 +66,9 @@ def read(notes: Notes) -> Recording:
     kernels = kernels.assign(**measured)
     if "counter" in kernels:
         kernels = one_row_each(kernels.assign(counter=named(kernels["counter"], counters)), notes)
-    tracks = tracks_of(kernels, [Gpu(id=label, vendor="amd") for label in labels], notes)
+    with_counters = bool(counter or wide) or any(is_counter(each.title) for each in table.columns)
+    gpus = [Gpu(id=label, vendor="amd") for label in labels]
+    tracks = tracks_of(kernels, gpus, notes, with_counters=with_counters)
     if not tracks:
         raise no_kernels(notes, ADVICE)
     return Recording(tracks=tracks, warnings=notes.warnings)

@@ -184,7 +184,9 @@ class _Trace:
         copies = self._copies.take() if self._copies.count else None
         if copies is not None:
             copies["gpu"] = codes[copies["gpu"].to_numpy()]
-        return tracks_of(kernels, list(gpus), self._notes, copies=copies)
+        return tracks_of(
+            kernels, list(gpus), self._notes, copies=copies, with_counters=self._readings.count > 0
+        )
 
     def _read_records(self, stream: JsonStream) -> None:
         for key in stream.members():

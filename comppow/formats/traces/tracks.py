@@ -16,7 +16,7 @@ from comppow.core.text import counted
 from comppow.formats.hints import MAX_GPUS
 from comppow.formats.notes import Notes, UnknownKindError
 from comppow.formats.tables.dates import NO_TIME
-from comppow.formats.traces.gaps import describe_gaps, end_overlong
+from comppow.formats.traces.gaps import describe_gaps, describe_profiler_pauses, end_overlong
 
 K = TypeVar("K", bound=Hashable)
 
@@ -110,10 +110,12 @@ def tracks_of(
     *,
     copies: pd.DataFrame | None = None,
     graphs: pd.DataFrame | None = None,
+    with_counters: bool = False,
 ) -> list[Track]:
     """`kernels` has a column `gpu`, which indexes `gpus`, and times that follow `base_ns`.
 
     So have `copies`, and `graphs`, which are those that ran without their kernels being traced.
+    `with_counters` says that the profiler collected hardware counters.
     """
     if len(gpus) > MAX_GPUS:
         raise notes.error(f"it names over {MAX_GPUS:,} GPUs, the limit. Import its ranks in groups.")
@@ -145,6 +147,8 @@ def tracks_of(
         end_overlong(frame, notes)
         if gpu in copies_of or gpu in graphs_of:
             describe_gaps(frame, copies_of.get(gpu, _NO_SPANS), graphs_of.get(gpu, _NO_SPANS))
+        if with_counters:
+            describe_profiler_pauses(frame)
         tracks.append(Track(gpu=gpus[gpu], kernels=frame))
     return sorted(tracks, key=lambda track: (track.gpu.host or "", len(track.gpu.id), track.gpu.id))
 

@@ -141,3 +141,20 @@ def test_jax_kernels_are_those_on_a_gpus_streams(order, imported):
     assert (gpus[1]["time_s"]["gemm"], gpus[1]["exposed_comm_s"], gpus[1]["copy_s"]) == pytest.approx(
         (50e-6, 30e-6, 20e-6)
     )
+
+
+@pytest.mark.parametrize("counter", ["SQ_WAVES", "VALUBusy", "FETCH_SIZE"])
+@pytest.mark.parametrize(
+    "write", [files.rocprof_json, files.rocprof_counters_csv, files.rocprof1_csv, files.rocpd]
+)
+def test_the_pauses_of_a_profiler_that_collects_counters_are_no_waste(write, counter, tmp_path, cli):
+    document = cli("import", write(tmp_path / "trace", {counter: 4}), "--json").json
+    assert (kinds(document), document["gpus"][0]["unseen_s"]) == ([], pytest.approx(1e-6))
+    assert "one at a time" in document["warnings"][-1]
+
+
+def test_a_trace_beside_its_counters_has_those_pauses_too(tmp_path, cli):
+    trace, counters = files.rocprof_csv(tmp_path / "a.csv"), files.rocprof_counters_csv(tmp_path / "b.csv")
+    assert kinds(cli("import", trace, "--json").json) == ["exposed-communication"]
+    for paths in ((trace, counters), (counters, trace)):
+        assert kinds(cli("import", *paths, "--json").json) == []
