@@ -61,7 +61,10 @@ def join_tracks(readings: Sequence[Reading[Recording]], warnings: list[str]) -> 
     for pieces in by_gpu.values():
         ordered = sorted(pieces, key=lambda piece: _span(piece[1]))
         spans = [_span(track) for _, track in ordered]
-        if all(later[0] >= earlier[1] and later != earlier for earlier, later in pairwise(spans)):
+        one_model = len({track.gpu.model for _, track in pieces} - {None}) <= 1
+        if one_model and all(
+            later[0] >= earlier[1] and later != earlier for earlier, later in pairwise(spans)
+        ):
             tracks.append(_in_sequence(ordered))
             warnings += _untraced_time(ordered, spans)
             continue
@@ -78,6 +81,8 @@ def join_tracks(readings: Sequence[Reading[Recording]], warnings: list[str]) -> 
         warnings.append(
             "Several files cover the same time on a GPU of the same number. Each is kept as a GPU of its own, "
             "named with its file; if they are one GPU, import only one of them."
+            if one_model
+            else "The files are of different GPU models, so each is kept as a GPU of its own, named with its file."
         )
     return tracks
 

@@ -37,7 +37,7 @@ class Windows:
 
 def read_windows(rows: Rows, stamp: Column, length: Column, hints: Hints, *, stamped_at_end: bool) -> Windows:
     """Rows whose time or length cannot be read are reported as dropped."""
-    time_ns = instants(rows[stamp], "time", hints.dates, guess=True)
+    time_ns = instants(rows[stamp], "time", hints.dates, guess=True, dated=True)
     length_s = numbers(rows[length], SECONDS)
     sound = (time_ns != NO_TIME) & (length_s > 0) & (length_s < _LONGEST_S)
     sound[sound] = ~stray_times(time_ns[sound])
@@ -71,7 +71,13 @@ def window_samples(start_ns: Times, end_ns: Times, energy_j: Floats, notes: Note
 
     measured = while_open(np.ones(len(start_ns))) > 0
     power_w = while_open(energy_j / ((end_ns - start_ns) / NS_PER_S)).clip(0)
-    counter = np.append(0.0, np.cumsum(power_w * elapsed_s * measured))
+    return step_samples(time_ns, np.where(measured, power_w * elapsed_s, np.nan), notes)
+
+
+def step_samples(time_ns: Times, steps_j: Floats, notes: Notes) -> pd.DataFrame:
+    """A counter from the energy of each step between sorted times, which is NaN where it was not measured."""
+    elapsed_s, measured = np.diff(time_ns) / NS_PER_S, np.isfinite(steps_j)
+    counter = np.append(0.0, np.nancumsum(steps_j))
     counters.check_rate(float(counter[-1]), float(elapsed_s[measured].sum()), notes)
     unmeasured_s = np.append(0.0, np.cumsum(elapsed_s * ~measured))
     return pd.DataFrame(

@@ -50,8 +50,13 @@ def runs_like_a_clock(values: Floats) -> bool:
     return bool(epoch_unit(known) or known[0] == 0 or (len(steps) >= 10 and long < 1.5 * short))
 
 
-def instants(cells: Cells, role: str, order: DateOrder | None = None, *, guess: bool = False) -> Times:
-    """Each row's time, or `NO_TIME`. With `guess`, bare numbers that step like seconds are seconds."""
+def instants(
+    cells: Cells, role: str, order: DateOrder | None = None, *, guess: bool = False, dated: bool = False
+) -> Times:
+    """Each row's time, or `NO_TIME`. With `guess`, bare numbers that step like seconds are seconds.
+
+    `dated` is for a format that writes dates, so that a spreadsheet's serials are told at any spacing.
+    """
     if holds_stamps(cells):
         return stamps(cells, order)
     text, cell_units = plain_text(cells)
@@ -60,7 +65,8 @@ def instants(cells: Cells, role: str, order: DateOrder | None = None, *, guess: 
         unit = epoch_unit(values)
         if not unit:
             step = _usual_step(values)
-            if step < 1e-3 and _SERIAL_DAYS[0] < np.nanmedian(values) < _SERIAL_DAYS[1]:
+            counts_days = dated or "date" in cells.column.key or step < 1e-3
+            if counts_days and _SERIAL_DAYS[0] < np.nanmedian(values) < _SERIAL_DAYS[1]:
                 return cells.per_row(_rounded(np.round((values - _SERIAL_OF_EPOCH) * DAY_S * 1e3) * 1e6))
             if not guess or step >= 10:
                 raise unit_needed(cells, role)

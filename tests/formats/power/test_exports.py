@@ -326,3 +326,93 @@ def test_4096_gpus_named_by_uuid_are_read_and_one_more_is_refused(files):
     tracks = files.read(log(4096)).content.tracks
     assert len({each.gpu.id for each in tracks}) == len(tracks) == 4096
     assert "more than 4,096 GPUs" in files.refusal(log(4097))
+
+
+def test_nested_zeus_windows_keep_their_marks_and_their_own_energy(files, store):
+    windows = [(2, "forward", 1, 600), (2, "step", 4, 1800), (10, "step", 4, 2200), (0, "epoch", 20, 5200)]
+    rows = (f"{START_S + start},{name},{length},{joules}" for start, name, length, joules in windows)
+    path = files.write(["start_time,window_name,elapsed_time,gpu0_energy", *rows])
+    document = import_files(store, [path]).document()
+    assert document["energy_j"]["total"] == pytest.approx(5200)
+    assert {each["name"]: (each["count"], round(each["energy_j"])) for each in document["marks"]} == {
+        "epoch": (1, 5200),
+        "step": (2, 4000),
+        "forward": (1, 600),
+    }
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 10), st.integers(0, 5000)), max_size=12))
+def test_the_outermost_zeus_window_gives_the_total_whatever_those_within_it_read(files, inner):
+    rows = (f"{START_S + start},step,{min(length, 10 - start)},{joules}" for start, length, joules in inner)
+    lines = ["start_time,window_name,elapsed_time,gpu0_energy", f"{START_S},epoch,10,3000", *rows]
+    assert files.energies(lines) == {"0": 3000}
+
+
+def runs_on_machines(*runs):
+    """Runs of an end in minutes, a length in minutes, watts and a model."""
+    rows = (
+        f"{pd.Timestamp(START_S + 60 * end, unit='s').isoformat()},run{at},{60 * length},0.1,"
+        f"{watts * length / 60_000},9,1,1 x NVIDIA {model}"
+        for at, (end, length, watts, model) in enumerate(runs)
+    )
+    return ["timestamp,run_id,duration,emissions,gpu_energy,energy_consumed,gpu_count,gpu_model", *rows]
+
+
+def test_codecarbon_runs_of_other_models_or_at_one_time_are_on_other_machines(files, store):
+    runs = [(60, 60, 350, "H100"), (70, 60, 350, "H100"), (80, 20, 60, "H100"), (90, 90, 30, "T4")]
+    path = files.write(runs_on_machines(*runs, (140, 60, 350, "H100")))
+    document = import_files(store, [path]).document()
+    gpus = document["gpus"]
+    assert [gpu["model"] for gpu in gpus] == ["H100", "H100", "T4"]
+    assert [gpu["energy_j"]["total"] for gpu in gpus] == pytest.approx(
+        [350 * 3600 + 60 * 1200, 2 * 350 * 3600, 30 * 5400]
+    )
+    assert document["findings"] == []
+    assert "overlap" in document["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [(60, 60, 700, "H100"), (120, 60, 90, "H100"), (180, 60, 700, "H100")],
+        [(60, 60, 500, "H100"), (60, 59, 90, "H100")],
+    ],
+    ids=["in turn", "at once"],
+)
+def test_the_mean_power_of_runs_shows_no_stall_no_limit_and_no_idle_gpu(files, store, runs):
+    assert import_files(store, [files.write(runs_on_machines(*runs))]).document()["findings"] == []
+
+
+def test_files_of_different_gpu_models_are_not_joined(files, store):
+    paths = [
+        files.write(runs_on_machines((end, 60, 100, model)), f"{model}.csv")
+        for end, model in ((60, "T4"), (130, "A40"))
+    ]
+    assert {gpu["model"] for gpu in import_files(store, paths).document()["gpus"]} == {"T4", "A40"}
+
+
+def test_codecarbons_dates_may_be_a_spreadsheets_serials(files):
+    lines = codecarbon(("12:00", "a", 3600, 0.25, 1, 1), ("18:00", "b", 3600, 0.25, 1, 1))
+    saved = (
+        "\n".join([*lines, ""])
+        .replace("2025-03-04T12:00:00", "45720.5")
+        .replace("2025-03-04T18:00:00", "45720.75")
+    )
+    pd.testing.assert_frame_equal(files.samples(saved), files.samples(lines))
+
+
+def emptied(text, column, first_row):
+    rows = [line.split(",") for line in text.splitlines()]
+    return [
+        ",".join("" if at == column and n >= first_row else cell for at, cell in enumerate(row))
+        for n, row in enumerate(rows)
+    ]
+
+
+def test_omnistat_without_its_first_column_is_refused_for_that(files):
+    assert "`timestamp` in its first column" in files.refusal(emptied(OMNISTAT, 0, 1))
+
+
+@pytest.mark.parametrize("first_row", [0, 1, 4])
+def test_an_empty_column_of_omnistats_costs_only_its_own_series(files, first_row):
+    assert by_gpu(files.read(emptied(OMNISTAT, 1, first_row))) == {("n1", "0"): 10_000, ("n2", "0"): 8000}
