@@ -36,9 +36,12 @@ def cumulative_j(samples: pd.DataFrame, component: str) -> Series | None:
     time_ns, power_w = series(samples, signals.power(component))
     if len(time_ns) < 2:
         return None
-    steps = (power_w[1:] + power_w[:-1]) / 2 * (np.diff(time_ns) / NS_PER_S)
+    joules = np.zeros(len(time_ns))
+    steps = np.add(power_w[1:], power_w[:-1], out=joules[1:])
+    steps *= np.diff(time_ns)
+    steps /= 2 * NS_PER_S
     steps[holes(time_ns)] = 0
-    return time_ns, np.concatenate([[0.0], np.cumsum(steps)])
+    return time_ns, np.cumsum(joules, out=joules)
 
 
 def unknown_spans(samples: pd.DataFrame, counter: Series) -> Spans:
@@ -75,7 +78,7 @@ def _read_ns(
 def rise_between(counter: Series, start_ns: ArrayLike, end_ns: ArrayLike) -> NDArray[np.float64]:
     """How far a counter rose over each span. Time outside the samples adds nothing."""
     time_ns, values = counter
-    elapsed = time_ns - time_ns[0]
+    elapsed = (time_ns - time_ns[0]).astype(np.float64)
     start, end = (
         np.interp(np.asarray(at, np.int64) - time_ns[0], elapsed, values) for at in (start_ns, end_ns)
     )

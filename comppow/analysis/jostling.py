@@ -24,8 +24,10 @@ def at_limit(total_w: NDArray[np.float64], power_limit_w: float) -> NDArray[np.b
 
 def jostling(samples: pd.DataFrame, power_limit_w: float | None) -> Jostling | None:
     """Regress XCD power on IOD power at the limit. None without a limit, or without XCD and IOD readings."""
+    if not power_limit_w:
+        return None
     (time_ns, xcd_w), iod, total = (power_w(samples, component) for component in (XCD, IOD, TOTAL))
-    if not power_limit_w or min(len(time_ns), len(iod[0]), len(total[0])) < _MIN_READINGS:
+    if min(len(time_ns), len(iod[0]), len(total[0])) < _MIN_READINGS:
         return None
     iod_w, total_w = (np.interp(time_ns - time_ns[0], at - time_ns[0], values) for at, values in (iod, total))
     limited = at_limit(total_w, power_limit_w)

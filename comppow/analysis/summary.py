@@ -153,15 +153,18 @@ def _with_samples(gpu: GpuSummary, track: Track, usage: Usage, warnings: list[st
         return gpu
     span_ns = int(samples[signals.TIME].iloc[-1] - samples[signals.TIME].iloc[0])
     energies: Energies = {}
+    covered_s = None
     for part in signals.components_in(samples.columns):
         counter = cumulative_j(samples, part)
+        if counter and part == usage.rail:
+            covered_s = (span_ns - unknown_spans(samples, counter).total_ns) / NS_PER_S
         if span_ns and counter:
             energies[part] = _whole_energy_j(counter, span_ns, f"GPU {track.gpu.id}: {part}", warnings)
     return msgspec.structs.replace(
         gpu,
         samples=len(samples),
         duration_s=span_ns / NS_PER_S,
-        covered_s=_covered_s(samples, usage.rail, span_ns),
+        covered_s=covered_s,
         energy_j=dict.fromkeys((signals.TOTAL, *signals.DIES)) | energies if energies else None,
         origin=dict.fromkeys(energies, usage.origin),
         mean_power_w=_mean_w(samples, usage, energies.get(signals.TOTAL)),
@@ -175,11 +178,6 @@ def _mean_w(samples: pd.DataFrame, usage: Usage, total_j: float | None) -> float
         return total_j / usage.whole.time_s
     watts = series(samples, signals.power(signals.TOTAL))[1]
     return float(watts[0]) if len(watts) == 1 else None
-
-
-def _covered_s(samples: pd.DataFrame, rail: str, span_ns: int) -> float | None:
-    counter = cumulative_j(samples, rail)
-    return (span_ns - unknown_spans(samples, counter).total_ns) / NS_PER_S if counter else None
 
 
 def _whole_energy_j(counter: Series, span_ns: int, subject: str, warnings: list[str]) -> float | None:

@@ -24,6 +24,8 @@ class Spans(NamedTuple):
 
     def within_ns(self, start_ns: NDArray[np.int64], end_ns: NDArray[np.int64]) -> NDArray[np.int64]:
         """How much of each window the spans cover."""
+        if not len(self.start_ns):
+            return np.zeros_like(end_ns - start_ns)
         return self._before_ns(end_ns) - self._before_ns(start_ns)
 
     def _before_ns(self, moments_ns: NDArray[np.int64]) -> NDArray[np.int64]:

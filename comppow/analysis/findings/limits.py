@@ -103,6 +103,8 @@ def _board_limit_w(cells: Cells, gpu: Gpu) -> float | None:
 
 def _apparent_cap_w(cells: Cells, gpu: Gpu, working: Mask) -> float | None:
     """The level that power stays at under full load, if the clock gives way to keep it there."""
+    if not np.isfinite(cells.clock_mhz).any():
+        return None
     loaded = working & ~(cells.compute_pct < FULL_ACTIVITY_PCT)
     if cells.thermal_limited_s is not None:
         loaded &= cells.thermal_limited_s == 0

@@ -10,7 +10,7 @@ from comppow.formats.notes import quoted
 from comppow.formats.power import generic
 from comppow.formats.power.tool import Tool
 from comppow.formats.tables.columns import JOULES, SECONDS, WATTS, Column, listing, matching, unit_named
-from comppow.formats.tables.numbers import as_floats, plain_text
+from comppow.formats.tables.numbers import parse
 from comppow.formats.tables.table import Table
 from comppow.formats.tables.times import epoch_unit, holds_stamps, runs_like_a_clock
 
@@ -74,7 +74,7 @@ def time_columns(table: Table, patterns: Sequence[str], hints: Hints) -> list[Co
 
 
 def _ticks(table: Table, column: Column) -> bool:
-    values = as_floats(plain_text(table.peek(column))[0])
+    values = parse(table.peek(column)).values
     return runs_like_a_clock(values) and ("time" in column.key or bool(epoch_unit(values)))
 
 

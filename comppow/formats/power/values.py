@@ -15,7 +15,7 @@ from comppow.formats.power import throttling
 from comppow.formats.power.plausibility import MOST_RATED_W, without_marks
 from comppow.formats.power.roles import RAIL, Roles, is_counter, is_measure, is_power
 from comppow.formats.tables.columns import MEGAHERTZ, SECONDS, WATTS, Column
-from comppow.formats.tables.numbers import Floats, as_floats, plain_text, scales, stated_unit
+from comppow.formats.tables.numbers import Floats, parse, scales, stated_unit
 from comppow.formats.tables.table import Cells, Rows, Table
 
 UNITS = {role: units for role, units in ROLES.items() if units and units is not SECONDS} | throttling.UNITS
@@ -51,8 +51,8 @@ def role_numbers(cells: Cells, role: str, units: Mapping[str, float]) -> Floats:
     """A value for each row in the base unit of `units`, or NaN where the tool had none."""
     distinct = replace(cells, codes=None)
     try:
-        text, cell_units = plain_text(distinct)
-        values = without_marks(as_floats(text), role) * scales(distinct, cell_units, units)
+        _, values, cell_units = parse(distinct)
+        values = without_marks(values, role) * scales(distinct, cell_units, units)
     except InputError:
         if is_measure(role):
             raise

@@ -184,7 +184,8 @@ class _Scan:
     def _is_plain(self, block: bytes, first: int) -> bool:
         if first <= self._layout.header_line + 1 or self._current or self._asides or b"#" in block:
             return False
-        return not any(title.encode() in block for title in self._telltales)
+        # One byte is looked for many times as fast as a word, and most blocks hold no letter.
+        return not any(title[:1].encode() in block and title.encode() in block for title in self._telltales)
 
     def _set_aside(self, lines: Any, numbers: NDArray[np.int64]) -> Mask:
         """The lines that are left once titles, banners, units and the reader's asides are taken out."""

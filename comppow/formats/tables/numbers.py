@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from string import ascii_letters, digits
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +21,7 @@ Floats = NDArray[np.float64]
 MISSING = r"|-+|\[?(?:n/?a|not supported|not available)\]?|nan|null|none"
 """How tools say that they have no value."""
 
+_LARGEST = 1e30
 _PLAIN = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?$"
 # The brackets are rocm-smi's: "(2000Mhz)".
 _WITH_UNIT = r"^\(?(?P<number>[-+]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d{1,3})?) ?(?P<unit>[\pL%°]*)\)?$"
@@ -31,16 +33,27 @@ _DECIMAL = {
 }
 
 
+class Parsed(NamedTuple):
+    """A column's distinct values as numbers."""
+
+    text: Any
+    """Each spelled like `-1234.5`, or null."""
+    values: Floats
+    units: Any
+    """The unit in each cell, or None if no cell has one."""
+
+
 def numbers(cells: Cells, units: Mapping[str, float] | None = None) -> Floats:
     """A value per row in the base unit of `units`, or NaN. A cell's own unit outranks the column's."""
-    text, cell_units = plain_text(cells)
-    return cells.per_row(as_floats(text) * scales(cells, cell_units, units or {}))
+    _, values, cell_units = parse(cells)
+    return cells.per_row(values * scales(cells, cell_units, units or {}))
 
 
 def as_floats(text: Any) -> Floats:
     values = np.asarray(pc.cast(text, pa.float64()).to_numpy(), np.float64)
-    usable = np.abs(values) < 1e30
-    return values if usable.all() else np.where(usable, values, np.nan)
+    if values.min(initial=0) > -_LARGEST and values.max(initial=0) < _LARGEST:
+        return values
+    return np.where(np.abs(values) < _LARGEST, values, np.nan)
 
 
 def scales(cells: Cells, cell_units: Any, units: Mapping[str, float]) -> Floats | float:
@@ -65,8 +78,16 @@ def stated_unit(cells: Cells) -> str | None:
     return cells.column.unit or next(filter(None, (unit_named(each[1]) for each in written if each)), None)
 
 
-def plain_text(cells: Cells) -> tuple[Any, Any]:
-    """Each value spelled like `-1234.5`, or null; and the unit in each, if any has one."""
+def parse(cells: Cells) -> Parsed:
+    """Most columns convert as they stand, and are then read only once."""
+    if cells.decimal_mark != "," and are_floats(cells.values[:100]):
+        with suppress(pa.ArrowInvalid):
+            return Parsed(cells.values, as_floats(cells.values), None)
+    text, units = _plain_text(cells)
+    return Parsed(text, as_floats(text), units)
+
+
+def _plain_text(cells: Cells) -> tuple[Any, Any]:
     values, unit = cells.values, None
     plain = _all_plain(values) if _all_plain(values[:100]) is not None else None
     if plain is None:

@@ -13,7 +13,7 @@ from comppow.core.errors import InputError
 from comppow.formats.notes import quoted
 from comppow.formats.tables.columns import SECONDS
 from comppow.formats.tables.dates import DAY_S, MAX_NS, NO_TIME, DateOrder, Times, is_stamp, stamps
-from comppow.formats.tables.numbers import Floats, as_floats, plain_text, scales, stated_unit
+from comppow.formats.tables.numbers import Floats, as_floats, parse, scales, stated_unit
 from comppow.formats.tables.table import Cells
 
 _EPOCH_S = (9.4e8, 4.2e9)
@@ -22,6 +22,8 @@ _SERIAL_DAYS = (36_526, 73_051)
 """The same years, as a spreadsheet counts them."""
 _SERIAL_OF_EPOCH = 25_569
 _CLOCK_LENGTH = r"^(?:(?P<d>\d{1,4})-)?(?P<h>\d{1,4}):(?P<m>[0-5]\d):(?P<s>[0-5]\d(?:\.\d{1,9})?)$"
+_CACHED_ROWS = 2**15
+"""Few enough for the steps of a conversion to stay in the processor's cache."""
 _DIGITS = {1e-9: 0, 1e-6: 3, 1e-3: 6, 1.0: 9}
 
 
@@ -59,8 +61,7 @@ def instants(
     """
     if holds_stamps(cells):
         return stamps(cells, order)
-    text, cell_units = plain_text(cells)
-    values = as_floats(text)
+    text, values, cell_units = parse(cells)
     if not stated_unit(cells) and np.isfinite(values).any():
         unit = epoch_unit(values)
         if not unit:
@@ -81,8 +82,8 @@ def instants(
 def durations(cells: Cells, role: str) -> Times:
     if not stated_unit(cells):
         raise unit_needed(cells, role)
-    text, cell_units = plain_text(cells)
-    return cells.per_row(_nanoseconds(text, as_floats(text), scales(cells, cell_units, SECONDS)))
+    text, values, cell_units = parse(cells)
+    return cells.per_row(_nanoseconds(text, values, scales(cells, cell_units, SECONDS)))
 
 
 def clock_lengths(cells: Cells) -> Floats | None:
@@ -134,8 +135,12 @@ def _are_whole_microseconds(text: Any, values: Floats, unit_s: float) -> bool:
 
 def _nanoseconds(text: Any, values: Floats, scale: Floats | float) -> Times:
     if isinstance(scale, float) and _DIGITS.get(scale) and _are_whole_microseconds(text, values, scale):
-        times = _rounded(values * 10.0 ** (_DIGITS[scale] - 3))
-        return np.multiply(times, 1000, out=times, where=times != NO_TIME)
+        times = np.empty(len(values), np.int64)
+        for first in range(0, len(values), _CACHED_ROWS):
+            rows = slice(first, first + _CACHED_ROWS)
+            whole_us = _rounded(values[rows] * 10.0 ** (_DIGITS[scale] - 3))
+            times[rows] = np.where(whole_us == NO_TIME, NO_TIME, whole_us * 1000)
+        return times
     times = _rounded(values * (scale * 1e9))
     # A float cannot hold a Unix time to the nanosecond, so large values are read again as decimals.
     for unit_s, digits in _DIGITS.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -62,9 +63,8 @@ def read(notes: Notes) -> Recording:
 def by_role(events: Sequence[Event]) -> dict[str, list[Event]]:
     """The events that are of use: spans by their categories' roles, and `metadata`."""
     found: dict[str, list[Event]] = {role: [] for role in (*_ROLES.values(), "metadata")}
-    roles = {
-        category: _ROLES.get((category or "").strip().lower()) for category in {each.cat for each in events}
-    }
+    categories = set(map(attrgetter("cat"), events))
+    roles = {category: _ROLES.get((category or "").strip().lower()) for category in categories}
     by_category = {category: found[role] for category, role in roles.items() if role}
     for event in events:
         if event.ph == "X":
