@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from comppow.core.results.schedule import FailedTask, PastRun, ScheduledPlan, ScheduleStatus
+from comppow.core.results.schedule import Attempt, FailedTask, PastRun, ScheduledPlan, ScheduleStatus
 from comppow.core.text import counted
 from comppow.present.blocks import Block, Cell, Command, ItemLink, Note, Section, Table, Text
 
@@ -53,8 +53,18 @@ def _plan(plan: ScheduledPlan) -> list[Cell]:
     ]
 
 
+def _attempt(attempt: Attempt) -> str:
+    if attempt.status == "failed":
+        return f"Attempt {attempt.number} failed: {attempt.error}"
+    if attempt.failed_tasks:
+        tasks = counted(len(attempt.failed_tasks), "task")
+        return f"In attempt {attempt.number}, {tasks} gave no result. {failure(attempt.failed_tasks[0])}"
+    return f"Attempt {attempt.number} was {attempt.status}."
+
+
 def _run(run: PastRun) -> list[Cell]:
     remarks = [*filter(None, [run.error]), *map(failure, run.failed_tasks), *run.flags]
+    remarks += map(_attempt, reversed(run.earlier_attempts))
     if len(remarks) > _LISTED_REMARKS:
         remarks[_LISTED_REMARKS:] = [
             f"`comppow schedule --json` gives {len(remarks) - _LISTED_REMARKS} more."

@@ -15,6 +15,7 @@ from comppow.core.atomic import replace_file
 from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin
+from comppow.core.results.schedule import Attempt
 from comppow.core.results.schedule import FailedTask as FailedTask
 from comppow.store.draft import to_json
 from comppow.store.location import new_id, shared_folder
@@ -66,6 +67,7 @@ class Run(msgspec.Struct, kw_only=True):
     gpus: list[Gpu] = []
     baselines: list[Baseline] = []
     drift: float = 0.05
+    earlier_attempts: list[Attempt] = []
 
 
 class Ledger:

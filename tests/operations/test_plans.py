@@ -68,6 +68,17 @@ def test_a_kill_just_after_storing_makes_no_duplicate(cli, store, tmp_path):
     assert len(store.items()) == 2
 
 
+def test_a_rerun_keeps_what_went_wrong_before(cli, store, tmp_path):
+    Ledger.of(store.path, "quick", HOST).save(Run(plan="quick", attempts=1))
+    cause = cli("sweep", write_plan(tmp_path, 'devices = "amd:0"')).error.splitlines()[-1]
+    assert cli("sweep", write_plan(tmp_path)).status == 0
+    (run,) = cli("schedule", "--json").json["history"]
+    assert (run["status"], run["error"]) == ("done", None)
+    killed, failed = run["earlier_attempts"]
+    assert (killed["status"], failed["status"], failed["error"] in cause) == ("interrupted", "failed", True)
+    assert f"Attempt 2 failed: {failed['error']}" in cli("schedule").out
+
+
 def test_a_busy_gpu_is_left_alone_and_the_free_one_is_swept(cli, emulate, monkeypatch, store, tmp_path):
     node = emulate(2)
     fake_amdsmi.install(monkeypatch)

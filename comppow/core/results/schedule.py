@@ -33,6 +33,15 @@ class FailedTask(msgspec.Struct, frozen=True, kw_only=True):
     error: str
 
 
+class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+    """A try at a run that did not complete it, and from which a later one went on."""
+
+    number: int
+    status: Literal["interrupted", "incomplete", "failed"]
+    error: str | None
+    failed_tasks: list[FailedTask]
+
+
 class PastRun(msgspec.Struct, frozen=True, kw_only=True):
     """One run of a plan, over all its attempts."""
 
@@ -47,6 +56,7 @@ class PastRun(msgspec.Struct, frozen=True, kw_only=True):
     item_id: str | None
     sweep_id: str | None
     flags: list[str]
+    earlier_attempts: list[Attempt]
 
 
 class BaselinePoint(msgspec.Struct, frozen=True, kw_only=True):

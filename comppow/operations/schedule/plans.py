@@ -16,6 +16,7 @@ from comppow.cluster.slurm.tasks import Workspace
 from comppow.core.errors import ComppowError, DeviceError
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.recommendation import Recommendations
+from comppow.core.results.schedule import Attempt
 from comppow.core.results.sweep import SweepSummary
 from comppow.core.setting import Setting
 from comppow.core.sweep import Choice, Point, Sweep
@@ -57,7 +58,10 @@ def run_plan(
     ledger = ledger_of(store.path, plan)
     with ledger.lock("run", f"The plan {plan.name!r} is already running. `comppow schedule` shows it."):
         runs = ledger.runs()
-        run = runs.pop() if runs and _goes_on(runs[-1], scheduled) else Run(plan=plan.name)
+        run = Run(plan=plan.name)
+        if runs and _goes_on(runs[-1], scheduled):
+            run = runs.pop()
+            run.earlier_attempts.append(_last_attempt(run))
         run.status, run.finished_ns, run.error, run.drift = "running", None, None, plan.drift
         run.attempts += 1
         ledger.save(run)
@@ -76,6 +80,16 @@ def run_plan(
 def _goes_on(last: Run, scheduled: bool) -> bool:
     unfinished = ("running",) if scheduled else ("running", "incomplete", "failed")
     return last.status in unfinished and time.time_ns() - last.started_ns < _RESUMABLE_NS
+
+
+def _last_attempt(run: Run) -> Attempt:
+    """How an unfinished run ended. One that was killed is still marked as running."""
+    return Attempt(
+        number=run.attempts,
+        status=run.status if run.status in ("failed", "incomplete") else "interrupted",
+        error=run.error,
+        failed_tasks=run.failed_tasks,
+    )
 
 
 def _end(ledger: Ledger, run: Run) -> None:

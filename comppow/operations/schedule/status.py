@@ -113,6 +113,7 @@ def _entry(run: Run, flags: list[str], alive: bool) -> PastRun:
         item_id=run.item_id,
         sweep_id=run.sweep_id,
         flags=[*run.notes, *flags],
+        earlier_attempts=run.earlier_attempts,
     )
 
 
