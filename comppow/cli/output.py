@@ -9,7 +9,6 @@ from comppow.core.progress import Progress, quiet
 from comppow.core.results.base import Result, StoredResult
 from comppow.core.text import printable
 from comppow.present import present
-from comppow.present.blocks import Block
 from comppow.store.draft import to_json
 
 
@@ -32,13 +31,6 @@ def warn(warnings: Iterable[str]) -> None:
     """Print warnings on stderr."""
     for warning in warnings:
         note(f"Warning: {warning}")
-
-
-def show(blocks: Iterable[Block]) -> None:
-    """Print blocks on stdout."""
-    for line in lines(blocks):
-        print(line)
-    sys.stdout.flush()
 
 
 def heading(result: StoredResult) -> str:
