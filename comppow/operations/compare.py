@@ -21,7 +21,7 @@ from comppow.operations.browse.like_runs import cost_of, runs_like
 from comppow.store import recommendations
 from comppow.store.item import Item
 from comppow.store.profiles import read_profile
-from comppow.store.recordings import read_recording
+from comppow.store.recordings import read_part, read_recording
 from comppow.store.results import get_result
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
@@ -35,8 +35,7 @@ _LEAST_RUNS = 3
 """Of two, Student's t is 12.7, and the interval says nothing."""
 _MOST_KERNELS = 8
 _ASSUMED = (
-    "Intervals hold the variation within each run, and assume that time and power vary by 1% between runs. "
-    '"Noise unknown" is a change that such variation could explain.'
+    "Intervals hold the variation within each run, and assume that time and power vary by 1% between runs."
 )
 
 
@@ -90,12 +89,12 @@ def _doubts(a: Item, b: Item) -> Iterator[str]:
 
 
 def _recordings(store: Store, a: Item, b: Item) -> tuple[list[Difference], list[str]]:
-    names = [each.name for each in get_result(a, RecordingSummary).top_kernels[:_MOST_KERNELS]]
+    names = _kernels_by_time(a)
     groups = [runs_like(store, each, each.meta.setting) for each in (a, b)]
     between = _between_runs(groups)
     # B may run the same command after an edit, and would then make its own change look like noise.
     without_b = _between_runs([[run for run in group if run.id != b.id] for group in groups])
-    sides = (run_figures(read_recording(each), _busiest(each), names) for each in (a, b))
+    sides = (run_figures(read_recording(each), _busiest(each), names[:_MOST_KERNELS]) for each in (a, b))
     within = [[replace(each, between_runs=without_b.get(each.metric)) for each in side] for side in sides]
     totals = [_totals(item, figures, between) for item, figures in zip((a, b), within, strict=True)]
     if without_b:
@@ -107,7 +106,23 @@ def _recordings(store: Store, a: Item, b: Item) -> tuple[list[Difference], list[
         note = "Intervals of duration and energy come from repeated runs. The others assume 1% between runs."
     else:
         note = f"{_ASSUMED} Three recordings of A's command would measure it."
-    return _paired(*totals) + _paired(*within), [note]
+    notes = [note]
+    if len(names) > _MOST_KERNELS:
+        notes.append(
+            f"Of the {len(names):,} kernels on A's busiest GPU, the {_MOST_KERNELS} that took the most time "
+            "are compared, where B has them too."
+        )
+    return _paired(*totals) + _paired(*within), notes
+
+
+def _kernels_by_time(item: Item) -> list[str]:
+    """The busiest GPU's kernels, the longest in total first. The summary's names would not do, since it cuts them."""
+    track = _busiest(item)
+    if not get_result(item, RecordingSummary).gpus[track].kernels:
+        return []
+    kernels = read_part(item, "kernels", track, columns=["name", "start_ns", "end_ns"])
+    times_ns = (kernels["end_ns"] - kernels["start_ns"]).groupby(kernels["name"], observed=True).sum()
+    return [str(name) for name in times_ns.sort_values(ascending=False, kind="stable").index]
 
 
 def _busiest(item: Item) -> int:

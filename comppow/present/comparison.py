@@ -26,13 +26,23 @@ def present(result: Comparison) -> Iterator[Block]:
 
 def tally(result: Comparison) -> Block:
     """How many figures got each verdict."""
-    verdicts = Counter(row.verdict for row in result.rows).most_common()
+    verdicts = Counter(map(verdict_in_words, result.rows)).most_common()
     return Lead(f"B against A: {', '.join(f'{count:,} {verdict}' for verdict, count in verdicts)}.")
+
+
+def verdict_in_words(row: Difference) -> str:
+    """Where the noise between runs is unknown but an interval is given, that interval assumes it."""
+    return "within assumed noise" if row.verdict == "noise unknown" and row.interval_pct else row.verdict
+
+
+def is_firm(row: Difference) -> bool:
+    """Whether the change is beyond the noise."""
+    return row.verdict in ("higher", "lower")
 
 
 def figures(result: Comparison, *, whole: bool = False) -> Block:
     """The table of differences, and where its intervals come from. `whole` keeps every row and name."""
-    columns: list[str | Numeric] = ["Figure", *map(Numeric, ["A", "B", "Change", "95% interval"]), "B is"]
+    columns: list[str | Numeric] = ["Figure", *map(Numeric, ["A", "B", "Change", "95% interval"]), "Verdict"]
     rows = (
         [_cells(row) for row in _rows(result)]
         if whole
@@ -58,7 +68,7 @@ def _rows(result: Comparison) -> list[Difference]:
     if subject:
         rows = [msgspec.structs.replace(row, metric=row.metric.removeprefix(f"{subject}: ")) for row in rows]
     if len(rows) > _SHOWN_ROWS:
-        rows.sort(key=lambda row: (row.verdict == "within noise", -abs(row.change_pct or 0)))
+        rows.sort(key=lambda row: (not is_firm(row), -abs(row.change_pct or 0)))
     return rows
 
 
@@ -87,6 +97,6 @@ def _cells(row: Difference) -> list[Cell]:
         formatted(row.a),
         formatted(row.b),
         None if row.change_pct is None else f"{row.change_pct:+z.1f}%",
-        interval and f"{interval[0]:+z.1f} to {interval[1]:+z.1f}",
-        row.verdict,
+        interval and f"{interval[0]:+z.1f}% to {interval[1]:+z.1f}%",
+        verdict_in_words(row),
     ]

@@ -108,7 +108,7 @@ def test_like_runs_are_seldom_called_different_and_400_w_is_told_from_300(noise)
     assert called <= 6
 
 
-def test_a_small_change_needs_repeated_runs_to_be_called(store):
+def test_a_small_change_needs_repeated_runs_to_be_called(store, cli):
     def stored(seed, watts, command):
         power = samples(total_w=np.random.default_rng(seed).normal(watts, 0.5, 60))
         meta = Meta(kind="recording", command=(command,))
@@ -116,6 +116,8 @@ def test_a_small_change_needs_repeated_runs_to_be_called(store):
 
     before, after = stored(0, 400, "job"), stored(1, 392, "tuned job")
     assert rows_of(store, before, after)["Mean power"]["verdict"] == "noise unknown"
+    said = next(line for line in cli("compare", before.id, after.id).out.splitlines() if "Mean power" in line)
+    assert said.endswith("within assumed noise")
     stored(2, 400.4, "job"), stored(3, 399.6, "job")
     assert rows_of(store, before, after)["Mean power"]["verdict"] == "lower"
     # An edit may change what a command does, and that is no noise between runs.
@@ -126,6 +128,19 @@ def test_a_difference_that_dwarfs_any_noise_needs_no_interval(store):
     a, b = (saved(store, track(samples=samples(total_w=[watts] * 8))) for watts in (400, 300))
     energy = rows_of(store, a, b)["Energy"]
     assert (energy["verdict"], energy["interval_pct"]) == ("lower", None)
+
+
+def test_kernels_whose_long_names_differ_only_at_their_ends_are_each_compared(store, cli, tmp_path):
+    first, second = ("gemm<" + "Tile128, " * 70 + end for end in ("Relu>", "Gelu>"))
+    for second_s in (0.2, 0.3):
+        rows = "".join(
+            f'"{first}",{at},{at + 0.5}\n"{second}",{at + 0.5},{at + 0.5 + second_s}\n' for at in range(30)
+        )
+        (tmp_path / "kernels.csv").write_text(f"name,start_s,end_s\n{rows}")
+        cli("import", tmp_path / "kernels.csv")
+    b, a = store.items()
+    rows = rows_of(store, a, b)
+    assert [rows[f"Time of {name}"]["change_pct"] for name in (first, second)] == pytest.approx([0, 50])
 
 
 def test_a_hole_in_a_log_does_not_lower_its_mean_power(store):

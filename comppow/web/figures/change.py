@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from comppow.core.results.comparison import Difference
+from comppow.present.comparison import is_firm, verdict_in_words
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, axis, literal
 
@@ -10,7 +11,6 @@ from comppow.web.figures.style import Figure, axis, literal
 def difference_figure(rows: Sequence[Difference]) -> Figure:
     """Rows of a comparison. A change without a firm verdict is drawn hollow."""
     changes = [row.change_pct or 0.0 for row in rows]
-    clear = [row.verdict in ("higher", "lower") for row in rows]
     trace = {
         "x": changes,
         "y": list(range(len(rows))),
@@ -19,9 +19,9 @@ def difference_figure(rows: Sequence[Difference]) -> Figure:
         "marker": {
             "size": 10,
             "color": style.SERIES[0],
-            "symbol": ["circle" if each else "circle-open" for each in clear],
+            "symbol": ["circle" if is_firm(row) else "circle-open" for row in rows],
         },
-        "hovertext": [literal(row.verdict) for row in rows],
+        "hovertext": [verdict_in_words(row) for row in rows],
         "hovertemplate": "%{x:+.2f}%, %{hovertext}<extra></extra>",
     }
     ticks = {"tickvals": trace["y"], "ticktext": [literal(row.metric, 56, keep_end=True) for row in rows]}
