@@ -126,6 +126,11 @@
     }
   }).observe(root, { subtree: true, childList: true, characterData: true });
 
+  // Dash opens a list with the focus on its chosen entry, where typing would be lost.
+  document.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
+    if (/^\S$/u.test(key) && !ctrlKey && !metaKey) document.querySelector("input.dash-dropdown-search")?.focus();
+  }, true);
+
   // The grid moves focus from cell to cell, never into a link.
   document.addEventListener("keydown", ({ key, target }) => {
     if (key !== "Enter") return;
