@@ -69,7 +69,7 @@ def caps(study: Study) -> Section:
 
 def partitions(study: Study) -> Section:
     """For each pair, the number of CUs at which it ends soonest."""
-    titles = ("By default", "Best CUs", "Then", "First operator", "Second operator")
+    titles = ("Time by default", "Best CUs", "Time with them", "First one ends", "Second one ends")
     rows = [_partition(each) for each in study.partitions if each.points]
     return Section("CUs for the collective", [Table(["Pair", *map(Numeric, titles)], rows)])
 

@@ -19,6 +19,9 @@ from comppow.web.figures.style import CONFIG, Figure
 from comppow.web.page import Parts
 
 MAX_WARNINGS = 8
+_NAMED_SOURCES = 3
+_LONGEST_FIGURE = 48
+"""A value of more characters is a sentence, and is set as one."""
 
 _ORIGINS = {
     "measured": "Read from a sensor",
@@ -63,6 +66,11 @@ def chart(figure: Figure, **options: Any) -> Component:
     return dcc.Graph(figure=figure, config=CONFIG, style={"height": figure["layout"]["height"]}, **options)
 
 
+def wide_chart(figure: Figure) -> Component:
+    """A figure with several panels, long labels or a long legend. A narrow window scrolls it sideways."""
+    return html.Div(chart(figure), className="scrolls")
+
+
 def card(title: str, *children: Component | None, note: str | None = None) -> Component:
     return html.Section([html.H2(title), *children, aside(note) if note else None], className="card")
 
@@ -89,10 +97,13 @@ def warning(text: str) -> Component:
 
 
 def stats(values: Mapping[str, str | None]) -> Component:
-    known = {label: value for label, value in values.items() if value not in (None, "-")}
-    return html.Dl(
-        [html.Div([html.Dt(label), html.Dd(value)]) for label, value in known.items()], className="stats"
-    )
+    """Figures under their labels. Those that are unknown are left out."""
+    entries = [
+        html.Div([html.Dt(label), html.Dd(value, className="long" if len(value) > _LONGEST_FIGURE else None)])
+        for label, value in values.items()
+        if value is not None and value != "-"
+    ]
+    return html.Dl(entries, className="stats")
 
 
 def package(gpus: Sequence[Package | None] = ()) -> Component:
@@ -105,26 +116,32 @@ def link(text: str, target: str) -> Component:
     return dcc.Link(text, href=target)
 
 
-def clipped(text: str, width: int = 80) -> Component:
-    return html.Span(text if len(text) <= width else f"{text[: width - 1]}…", title=text[:2000])
-
-
 def summary(item: Item) -> Parts:
     """What an item is and where it came from, then its warnings."""
+    warnings = item.meta.warnings
+    parts = [identity(item), *map(warning, warnings[:MAX_WARNINGS])]
+    if rest := warnings[MAX_WARNINGS:]:
+        parts.append(html.Details([html.Summary(counted(len(rest), "more warning")), *map(warning, rest)]))
+    return parts
+
+
+def identity(item: Item, role: str | None = None) -> Component:
+    """One line on what an item is and where it came from. `role` tells apart the items of one page."""
     meta = item.meta
     models = ", ".join(dict.fromkeys(gpu.model for gpu in meta.devices if gpu.model))
-    source = " ".join(meta.command) or ", ".join(PurePath(each).name for each in meta.sources[:3])
+    sources = ", ".join(PurePath(each).name for each in meta.sources[:_NAMED_SOURCES])
+    if len(meta.sources) > _NAMED_SOURCES:
+        sources += f" and {len(meta.sources) - _NAMED_SOURCES:,} more"
+    source = " ".join(meta.command) or (f"from {sources}" if sources else "")
     facts = [f"{item.kind.capitalize()} {item.id}", item.name, models, shortened(source, 400), created(item)]
     line = [
+        html.Strong(f"{role} ") if role else None,
         badge(meta.origin),
         badge("partial") if meta.partial else None,
         " · ".join(dict.fromkeys(filter(None, facts))),
         _manage(item),
     ]
-    parts: Parts = [html.P(line, className="summary"), *map(warning, meta.warnings[:MAX_WARNINGS])]
-    if rest := meta.warnings[MAX_WARNINGS:]:
-        parts.append(html.Details([html.Summary(counted(len(rest), "more warning")), *map(warning, rest)]))
-    return parts
+    return html.P(line, className="summary")
 
 
 def _manage(item: Item) -> Component:

@@ -12,6 +12,8 @@ from comppow.present.blocks import ItemLink, Numeric
 
 MOST_PLAIN_ROWS = 200
 """Dash takes about a second to draw this many as elements."""
+_LONGEST_UNWRAPPED = 26
+"""Characters. That keeps a date with its time, or a GEMM's shape, on one line."""
 
 Columns = Sequence[str | Numeric]
 Rows = Sequence[Sequence[Any]]
@@ -50,11 +52,15 @@ def _plain(columns: Columns, rows: Rows) -> Component:
     classes = ["number" if isinstance(column, Numeric) else None for column in columns]
     head = [html.Th(_title(column), className=kind) for column, kind in zip(columns, classes, strict=True)]
     body = [
-        html.Tr([html.Td(cell, className=kind) for cell, kind in zip(row, classes, strict=True)])
-        for row in rows
+        html.Tr([_plain_cell(cell, kind) for cell, kind in zip(row, classes, strict=True)]) for row in rows
     ]
     drawn = html.Table([html.Thead(html.Tr(head)), html.Tbody(body)])
     return html.Div(drawn, className="table", tabIndex=0)
+
+
+def _plain_cell(cell: Any, kind: str | None) -> Component:
+    wraps = len(_text(cell)) > _LONGEST_UNWRAPPED
+    return html.Td(cell, className=kind or ("long" if wraps else None))
 
 
 def _grid(columns: Columns, rows: Rows) -> Component:

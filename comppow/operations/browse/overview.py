@@ -49,6 +49,7 @@ class Overview:
 
     energy_j: dict[str, float]
     recordings: list[Metered]
+    simulated_left_out: int
     savings: list[Saving]
     findings: list[tuple[Item, Finding]]
 
@@ -56,8 +57,8 @@ class Overview:
 def overview_of(items: Sequence[Item]) -> Overview:
     """Sum up a store's items, which come newest first."""
     recordings = [item for item in items if item.kind == "recording"]
-    metered = list(_metered(recordings))
-    metered = [each for each in metered if each.item.meta.origin != "simulated"] or metered
+    all_metered = list(_metered(recordings))
+    metered = [each for each in all_metered if each.item.meta.origin != "simulated"] or all_metered
     energy_j: Counter[str] = Counter()
     for each in metered:
         energy_j.update(each.energy_j)
@@ -74,6 +75,7 @@ def overview_of(items: Sequence[Item]) -> Overview:
     return Overview(
         energy_j=dict(energy_j),
         recordings=sorted(metered, key=lambda each: -sum(each.energy_j.values())),
+        simulated_left_out=len(all_metered) - len(metered),
         savings=_savings([item for item in items if item.kind in KINDS]),
         findings=sorted(findings, key=lambda pair: -(pair[1].energy_j or 0)),
     )

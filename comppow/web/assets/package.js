@@ -3,7 +3,7 @@
 (() => {
   const comppow = (window.comppow ??= {});
   const PLAY_MS = 6000;
-  const BAR = { x: 330, y: 128, width: 330, height: 22 };
+  const BAR = { x: 1, y: 128, width: 330, height: 22 };
 
   function shape(parent, tag, attributes, text = "") {
     const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -75,10 +75,11 @@
   }
 
   function draw(box, gpu, at) {
-    const svg = box.querySelector("svg");
-    svg.replaceChildren();
-    drawDies(svg, gpu, at);
-    drawFigures(svg, gpu, at);
+    const [dies, figures] = box.querySelectorAll("svg");
+    dies.replaceChildren();
+    figures.replaceChildren();
+    drawDies(dies, gpu, at);
+    drawFigures(figures, gpu, at);
     box.shown = gpu;
   }
 
@@ -111,7 +112,9 @@
     box.playing = null;
     box.replaceChildren();
     if (!gpus?.length) return;
-    shape(box, "svg", { viewBox: "0 0 670 180", role: "img" });
+    // Two pictures, so that a narrow window can put the figures under the dies.
+    shape(box, "svg", { viewBox: "0 0 300 180", width: 300, "aria-hidden": true });
+    shape(box, "svg", { viewBox: "0 0 334 180", width: 334, role: "img" });
     const first = gpus.findLast((gpu) => gpu.opens) ?? gpus[0];
     draw(box, first, null);
     if (!first.play) return;

@@ -60,6 +60,7 @@ def _bars(
     ticks = {"tickvals": list(range(len(gpus))), "ticktext": [literal(gpu_label(gpu), 26) for gpu in gpus]}
     yaxis = axis("", autorange="reversed", showgrid=False, zeroline=False, **ticks)
     bars = len(gpus) * (len(values) if mode == "group" else 1)
+    bar_px = 26 if bars <= 8 else 16
     return style.figure(
-        traces, height=110 + 26 * bars, barmode=mode, showlegend=True, xaxis=axis(title), yaxis=yaxis
+        traces, height=110 + bar_px * bars, barmode=mode, showlegend=True, xaxis=axis(title), yaxis=yaxis
     )

@@ -36,7 +36,7 @@ def _bars(name: str, jobs: Sequence[JobShare], values: Sequence[float], unit: st
         "type": "bar",
         "name": name,
         "y": style.numbers(values),
-        "marker": {"color": colour},
+        "marker": {"color": style.fade(colour, 0.6), "line": {"color": colour, "width": 1}},
         "hovertext": [literal(job.name) for job in jobs],
         "hovertemplate": f"%{{hovertext}}: %{{y}} {unit}",
     }

@@ -6,6 +6,9 @@ from comppow.core.results.schedule import BaselinePoint, BaselineTrend
 from comppow.web.figures import style
 from comppow.web.figures.style import Figure, axis, literal
 
+_LEAST_RANGE_PCT = 5
+"""What a plan calls drift by default. An axis fitted to the data would make noise look like it."""
+
 
 def drift_figure(
     trends: Sequence[BaselineTrend], value: Callable[[BaselinePoint], float], title: str
@@ -27,7 +30,8 @@ def drift_figure(
                 "hovertemplate": "%{x}: %{y:+.1f}%, %{hovertext}",
             }
         )
-    yaxis = axis(f"{title} against the first sweep (%)", zerolinecolor=style.INK)
+    least = {"include": [-_LEAST_RANGE_PCT, _LEAST_RANGE_PCT]}
+    yaxis = axis(f"{title} against the first sweep (%)", zerolinecolor=style.INK, autorangeoptions=least)
     return style.figure(
         traces, showlegend=True, xaxis=axis("Start of the sweep (date)", type="date"), yaxis=yaxis
     )

@@ -39,8 +39,10 @@ def frontier_figure(frontier: Frontier, pick: Recommendation, budget_pct: float 
                 curve
                 | {"name": f"{name}, predicted", "mode": "lines", "line": {"color": colour, "dash": "dot"}}
             )
-        marker = {"color": colour, "size": 9, "symbol": _SYMBOLS[place % len(_SYMBOLS)]}
-        traces.append(_measured(frontier.measured[knobs]) | {"name": f"{name}, measured", "marker": marker})
+        tried, symbol = frontier.measured[knobs], _SYMBOLS[place % len(_SYMBOLS)]
+        symbols = [symbol if each.allowed else f"{symbol}-open" for each in tried]
+        marker = {"color": colour, "size": 9, "symbol": symbols, "line": {"width": 1.5, "color": colour}}
+        traces.append(_measured(tried) | {"name": f"{name}, measured", "marker": marker})
     default = {
         "name": "Default",
         "marker": {
@@ -100,15 +102,16 @@ def _focus(traces: Sequence[Trace], most_pct: float) -> tuple[Trace, Trace]:
 
 
 def _measured(tried: Sequence[Outcome]) -> Trace:
-    rows = [
-        (each.slowdown, each.saving, f"{each.choice}{f': {each.fault.text}' if each.fault else ''}")
-        for each in tried
-    ]
-    trace = _points(rows)
+    trace = _points([(each.slowdown, each.saving, _described(each)) for each in tried])
     if any(each.saving_interval for each in tried):
         trace["error_x"] = style.whiskers(trace["x"], [_percent(each.slowdown_interval) for each in tried])
         trace["error_y"] = style.whiskers(trace["y"], [_percent(each.saving_interval) for each in tried])
     return trace
+
+
+def _described(outcome: Outcome) -> str:
+    objection = outcome.fault.text if outcome.fault else outcome.breach
+    return f"{outcome.choice}: {objection}" if objection else str(outcome.choice)
 
 
 def _points(rows: Sequence[tuple[float, float, str]]) -> Trace:

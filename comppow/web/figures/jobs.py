@@ -33,5 +33,5 @@ def energy_figure(energy: EnergyOverTime) -> Figure:
         hovermode="x unified",
         showlegend=True,
         xaxis=axis("", type="date"),
-        yaxis=axis(f"kWh per {format_seconds(energy.step_s)}"),
+        yaxis=axis(f"Energy in each {format_seconds(energy.step_s)} (kWh)"),
     )

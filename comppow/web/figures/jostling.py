@@ -18,7 +18,7 @@ from comppow.web.figures.style import COLOURS, NAMES, Figure, Trace, axis, liter
 
 
 class Panel(NamedTuple):
-    """One kernel under a title, with its steady-state bins."""
+    """One kernel under a title, which may be empty, with its steady-state bins."""
 
     title: str
     gpu: Gpu
@@ -57,8 +57,10 @@ def side_by_side(panels: Sequence[Panel], *, one_scale: bool = True) -> Figure:
             traces.append(clock_trace(clocks, per_s, **own))
         shared = {"matches": "x"} if one_scale and not first else {"range": span}
         layout[f"xaxis{suffix}"] = axis(f"Time ({unit})", domain=[left, right], anchor="y", **shared)
-        heading = {"text": f"<b>{title}</b><br>{literal(kernel.name, 46)}", "x": (left + right) / 2, "y": 1}
+        name = literal(kernel.name, 46)
+        heading = {"text": f"<b>{title}</b><br>{name}" if title else name, "x": (left + right) / 2, "y": 1}
         where = {
+            "font": {"size": 11},
             "xref": "paper",
             "yref": "paper",
             "xanchor": "center",
@@ -68,9 +70,12 @@ def side_by_side(panels: Sequence[Panel], *, one_scale: bool = True) -> Figure:
         layout["annotations"].append(heading | where)
         for key, entries in overlap_shading(kernel, per_s, f"x{suffix}").items():
             layout[key] += entries
-    top_w = max(float(panel.bins["power_w"].max()) for panel in panels)
+    top_w = max(max(float(panel.bins["power_w"].max()), panel.kernel.power_limit_w or 0) for panel in panels)
     if clocked := [panel.clocks for panel in panels if panel.clocks]:
-        layout["yaxis2"] = clock_axis(clocked) | {"anchor": "free", "position": 1}
+        layout["yaxis2"] = clock_axis(clocked, [panel.gpu for panel in panels]) | {
+            "anchor": "free",
+            "position": 1,
+        }
     return style.figure(
         traces,
         height=400,

@@ -49,7 +49,10 @@ def profile_figure(
     layout: dict[str, Any] = overlap_shading(kernel, per_s)
     if clocks:
         traces.append(clock_trace(clocks, per_s))
-        layout |= {"yaxis2": clock_axis([clocks]), "margin": {"l": 62, "r": 96, "t": 36, "b": 48}}
+        layout |= {
+            "yaxis2": clock_axis([clocks], profile.gpus),
+            "margin": {"l": 62, "r": 96, "t": 36, "b": 48},
+        }
     return style.figure(
         traces,
         height=430,
@@ -71,9 +74,10 @@ def clock_trace(clocks: KernelClocks, per_s: float, **options: Any) -> Trace:
     } | options
 
 
-def clock_axis(shown: Sequence[KernelClocks]) -> dict[str, Any]:
-    """An axis on the right, from zero."""
-    top_mhz = 1.2 * max(float(np.nanmax(clocks.mhz[signals.CLOCK])) for clocks in shown)
+def clock_axis(shown: Sequence[KernelClocks], gpus: Sequence[Gpu]) -> dict[str, Any]:
+    """An axis on the right, from zero to the GPUs' highest clock, so that a throttled clock is seen to be low."""
+    seen_mhz = [float(np.nanmax(clocks.mhz[signals.CLOCK])) for clocks in shown]
+    top_mhz = 1.05 * max(seen_mhz + [gpu.max_clock_mhz or 0 for gpu in gpus])
     return axis(
         "Clock (MHz)", overlaying="y", side="right", range=[0, top_mhz], showgrid=False, tickmode="auto"
     )
@@ -107,8 +111,12 @@ def kernel_package(
         series |= {name: held(clocks.edges_s[:-1], mhz) for name, mhz in clocks.mhz.items()}
     limited = replace(gpu, power_limit_w=kernel.power_limit_w)
     drawn = package(limited, title, "over the kernel", unit, edges_s * per_s, series)
+    if drawn is None:
+        return None
+    # The mean of the bins' medians would differ a little from the clock that the page states.
+    clock = drawn.clock and msgspec.structs.replace(drawn.clock, mean=kernel.clock_mhz or drawn.clock.mean)
     label = "Play through the overlap" if len(kernel.parts) > 1 else "Play"
-    return drawn and msgspec.structs.replace(drawn, play=(0, kernel.duration_s * per_s), play_label=label)
+    return msgspec.structs.replace(drawn, clock=clock, play=(0, kernel.duration_s * per_s), play_label=label)
 
 
 def stacked(bins: pd.DataFrame, per_s: float, scale: float = 1.0, **options: Any) -> list[Trace]:

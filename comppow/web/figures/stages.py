@@ -24,6 +24,9 @@ def stages_figure(plan: StagePlan, default_mhz: float) -> Figure:
                 "y": [stage.clock_mhz or default_mhz for stage in stages],
                 "hovertext": [f"{literal(each.name)}: {format_clock_cap(each.clock_mhz)}" for each in stages],
                 "hoverinfo": "text",
+                "text": [literal(stage.name, 40) for stage in stages],
+                "textposition": "inside",
+                "insidetextanchor": "middle",
                 "marker": {"color": style.fade(colour, 0.7), "line": {"color": colour, "width": 1}},
             }
         )
@@ -31,7 +34,8 @@ def stages_figure(plan: StagePlan, default_mhz: float) -> Figure:
     traces.append(style.level("Best single cap", span, plan.static.clock_mhz or default_mhz, style.INK))
     return style.figure(
         traces,
-        xaxis=axis(f"Time within the iteration ({unit})"),
+        xaxis=axis(f"Time within the iteration ({unit})", range=span),
         yaxis=axis("Clock cap (MHz)"),
         barmode="overlay",
+        uniformtext={"mode": "hide", "minsize": 10},
     )

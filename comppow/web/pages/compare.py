@@ -34,14 +34,14 @@ def _body(request: Request) -> Parts:
             blocks.lead(f"Choose or make a second {second.kind} to compare this one with."),
         ]
     result = compare_items(request.store, first.id, second.id)
-    parts = [blocks.summary(first)[0], blocks.summary(second)[0], *map(blocks.warning, result.warnings)]
+    parts = [blocks.identity(first, "A"), blocks.identity(second, "B"), *map(blocks.warning, result.warnings)]
     parts += blocks.render([comparison.tally(result)])
     drawn = [row for row in comparison.largest_rows(result) if row.change_pct is not None]
     if drawn:
         note = "Bars are 95% intervals. A hollow dot is within noise, or its noise is unknown."
         if len(drawn) < len(result.rows):
             note += f" {len(drawn)} of the table's {len(result.rows):,} rows are drawn."
-        parts.append(blocks.card("Differences", blocks.chart(difference_figure(drawn)), note=note))
+        parts.append(blocks.card("Differences", blocks.wide_chart(difference_figure(drawn)), note=note))
     return parts + blocks.render([comparison.figures(result, whole=True)])
 
 

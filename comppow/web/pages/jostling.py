@@ -59,7 +59,7 @@ def side_by_side(store: Store, shown: Sequence[tuple[str, Profiled]], *, one_sca
         for title, each in shown
     ]
     return [
-        blocks.chart(figures.side_by_side(panels, one_scale=one_scale)),
+        blocks.wide_chart(figures.side_by_side(panels, one_scale=one_scale)),
         blocks.package(figures.panel_packages(panels)),
     ]
 
@@ -85,7 +85,7 @@ def _shares(kernels: Sequence[KernelProfile]) -> Component:
     if any(kernel.bytes_origin != "measured" for kernel in kernels):
         note = "* Bytes are theoretical, from the shapes."
     return blocks.card(
-        "Shares by arithmetic intensity", blocks.chart(figures.shares_by_intensity(kernels)), note=note
+        "Shares by arithmetic intensity", blocks.wide_chart(figures.shares_by_intensity(kernels)), note=note
     )
 
 

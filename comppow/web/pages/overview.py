@@ -9,7 +9,7 @@ from dash.development.base_component import Component
 
 from comppow.core.origin import weakest
 from comppow.core.signals import XCD, power
-from comppow.core.text import shortened
+from comppow.core.text import counted, shortened
 from comppow.core.units import format_joules, format_percent
 from comppow.operations.browse.overview import Metered, Overview, overview_of
 from comppow.present.blocks import Numeric
@@ -76,8 +76,12 @@ def _energy(found: Overview) -> Component:
     pictures = [blocks.chart(figure)]
     if drawing:
         pictures.insert(0, html.Div(blocks.package([drawing]), className="still"))
-    note = f"The bars are the {len(drawn)} largest." if len(drawn) < len(found.recordings) else None
-    return blocks.card("Where the energy went", sentence, blocks.columns(*pictures), note=note)
+    notes = []
+    if len(drawn) < len(found.recordings):
+        notes.append(f"The bars are the {len(drawn)} largest.")
+    if found.simulated_left_out:
+        notes.append(f"That leaves out {counted(found.simulated_left_out, 'simulated recording')}.")
+    return blocks.card("Where the energy went", sentence, blocks.columns(*pictures), note=" ".join(notes))
 
 
 def _package(recording: Metered) -> Package | None:

@@ -82,7 +82,7 @@ def _kernel(request: Request, item: Item, result: ProfileSummary) -> Parts:
         drawing = kernel_package(gpu, kernel, bins, clocks, gpu.model or f"GPU {gpu.id}", kernel.duration_s)
         parts.append(
             blocks.card(
-                kernel.name, blocks.chart(main_figure(request)), blocks.package([drawing]), note=LEGEND
+                kernel.name, blocks.wide_chart(main_figure(request)), blocks.package([drawing]), note=LEGEND
             )
         )
     return parts + blocks.render(words.components(kernel))

@@ -89,9 +89,9 @@ def _body(request: Request) -> Parts:
                 shown, vendor_of(shown, item.meta.devices), words.goal_in_words(goal_for(request, item))
             )
         )
+        parts.append(_export(request, item, shown, moved=moved))
         if len(found) > 1:
             parts.append(_all_workloads(request, item, found))
-        parts.append(_export(request, item, shown, moved=moved))
     if isinstance(stored, Advice):
         parts += blocks.render(advice_words.remainder(stored))
     return parts
@@ -124,10 +124,11 @@ def _charts(request: Request, item: Item, sweep: Item, index: int, advice: Recom
     if frontier is None or figure is None:
         return []
     note = (
-        "Up and to the left is better. The pick is always a measured point, and the saving is this workload's "
-        "alone. Double-click the chart to see settings far past the budget."
+        "Up and to the left is better. A hollow point is ruled out, and its hover says why. The pick is always a "
+        "measured point, and the saving is this workload's alone. Double-click the chart to see settings far past "
+        "the budget."
     )
-    parts = [blocks.card(advice.workload, blocks.chart(figure), note=note)]
+    parts = [blocks.card(advice.workload, blocks.wide_chart(figure), note=note)]
     if CUS in frontier.measured:
         parts.append(blocks.card("CU partition", blocks.chart(partition_figure(frontier))))
     return parts

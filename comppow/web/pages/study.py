@@ -1,6 +1,8 @@
 """The CompPow study of a plan's workloads, on one page."""
 
+import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 from dash.development.base_component import Component
 
@@ -15,7 +17,7 @@ from comppow.web.figures.style import Figure
 from comppow.web.page import Page, Parts, Request
 from comppow.web.pages.jostling import side_by_side
 
-_PANELS_ACROSS = 3
+_MOST_PANELS_ACROSS = 4
 
 
 def _against_reference(request: Request) -> Figure:
@@ -28,7 +30,7 @@ def _body(request: Request) -> Parts:
     item = request.item("study")
     result = get_result(item, Study)
     relative = blocks.card(
-        f"Component power against {result.reference}", blocks.chart(_against_reference(request))
+        f"Component power against {result.reference}", blocks.wide_chart(_against_reference(request))
     )
     parts = [
         *blocks.summary(item),
@@ -39,17 +41,23 @@ def _body(request: Request) -> Parts:
         caps = words.caps(result)
         parts.append(
             blocks.card(
-                caps.title, blocks.chart(study.caps_figure(result.cap_effects)), *blocks.render(caps.blocks)
+                caps.title,
+                blocks.wide_chart(study.caps_figure(result.cap_effects)),
+                *blocks.render(caps.blocks),
             )
         )
     parts += _utilisation(result)
     parts += _through_kernels(request, result)
     if result.partitions:
+        note = "Dashed lines are the times with the library's own number of CUs."
         moved = [each for each in result.partitions if each.points]
         parts += blocks.render([words.partitions(result)])
         parts.append(
             blocks.columns(
-                *(blocks.card(each.workload, blocks.chart(study.partition_figure(each))) for each in moved)
+                *(
+                    blocks.card(each.workload, blocks.chart(study.partition_figure(each)), note=note)
+                    for each in moved
+                )
             )
         )
     return parts
@@ -76,10 +84,14 @@ def _through_kernels(request: Request, result: Study) -> Iterator[Component]:
         if each.kernel.resolved
     }
     alone = [each for each in profiled.values() if len(each.kernel.parts) < 2]
-    for first in range(0, len(alone), _PANELS_ACROSS):
-        shown = [("Alone", each) for each in alone[first : first + _PANELS_ACROSS]]
-        chart, _ = side_by_side(request.store, shown, one_scale=False)
-        yield blocks.card("Power and clock through each operator", chart)
+    if alone:
+        rows = math.ceil(len(alone) / _MOST_PANELS_ACROSS)
+        edges = [math.ceil(row * len(alone) / rows) for row in range(rows + 1)]
+        charts = [
+            side_by_side(request.store, [("", each) for each in alone[first:last]], one_scale=False)[0]
+            for first, last in pairwise(edges)
+        ]
+        yield blocks.card("Power and clock through each operator", *charts)
     for name, pair in profiled.items():
         if len(pair.kernel.parts) > 1:
             shown = [("Alone", profiled[part.name]) for part in pair.kernel.parts if part.name in profiled]

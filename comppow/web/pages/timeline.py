@@ -132,7 +132,7 @@ def _body(request: Request) -> Parts:
             ]
         buttons = html.Div(tools, className="buttons")
         first: dict[str, Any] = {"data-view": to_json(view(request)).decode()}
-        graph = html.Div(html.Div(), id="timeline", **first)
+        graph = html.Div(html.Div(), id="timeline", className="scrolls", **first)
         note = "Drag to zoom. Where kernels are too many to draw, a lane's height is its busy share."
         parts.append(blocks.card("Over time", buttons, html.Div(className="package"), graph, note=note))
     if isinstance(source, Spool):
@@ -169,7 +169,7 @@ def _every_gpu(request: Request, source: Item | Spool) -> Iterator[Component]:
     for run, label in runs:
         chart = chart_for(replace(request, query={**request.query, "gpus": run}))
         title = f"Over time: {label}" if len(runs) > 1 else "Over time"
-        yield blocks.card(title, blocks.package(chart.packages), blocks.chart(chart.figure))
+        yield blocks.card(title, blocks.package(chart.packages), blocks.wide_chart(chart.figure))
     if count > MAX_BARS:
         yield blocks.aside(
             f"Lanes are drawn for {MAX_BARS} of the {count:,} GPUs. `comppow serve` opens any."
