@@ -38,3 +38,8 @@ def drawn(page):
             && !document.querySelector('[data-dash-is-loading]')""",
         timeout=TIMEOUT_MS,
     )
+
+
+def visit(page, address):
+    page.goto(address)
+    drawn(page)

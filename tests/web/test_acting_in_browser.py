@@ -1,14 +1,16 @@
 """What is copied is what is shown, and the dashboard is never silently stale or partial."""
 
 import re
+import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+import comppow
 from comppow.operations.importing.files import import_files
-from tests.rigs.dashboard import drawn, serving
+from tests.rigs.dashboard import serving, visit
 
 # 1 s and 100 J at the top clock. Each step down is 0.8% slower and saves 5 J.
 SWEEP = "workload,clock_mhz,time_s,energy_j\n" + "".join(
@@ -42,23 +44,10 @@ def url(shared_store, files):
         yield address
 
 
-def visit(page, address):
-    page.goto(address)
-    drawn(page)
-
-
 def type_into(page, label, text):
     """As a person does, and with no Enter."""
     page.get_by_role("spinbutton", name=label).click(click_count=3)
     page.keyboard.type(text)
-
-
-def drop(page, *paths):
-    """A drag from outside the browser, to the foot of the window."""
-    session = page.context.new_cdp_session(page)
-    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
-    for kind in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 780, "data": data})
 
 
 def test_copy_and_download_take_what_was_just_typed(page, url):
@@ -102,6 +91,18 @@ def test_links_and_tabs_work_after_a_control_has_rewritten_the_address(page, url
         choose("third")
 
 
+def test_the_stored_goal_and_host_power_are_shown_and_kept_as_the_slider_moves(page, url, shared_store):
+    advice = comppow.recommend("table", max_slowdown=0.03, host_power_w=700, store=shared_store)
+    visit(page, f"{url}?id={advice.id}")
+    expect(page.get_by_role("spinbutton", name="Most slowdown")).to_have_value("3")
+    expect(page.locator("main")).to_contain_text("within 3% slowdown, counting 700 W for the host")
+    # A step down saves the GPU 5 J, and costs the host 700 W x 8 ms = 5.6 J.
+    type_into(page, "Most slowdown", "5")
+    expect(page.locator("main")).to_contain_text("within 5% slowdown, counting 700 W for the host")
+    expect(page.get_by_role("row").filter(has_text="third")).to_contain_text("change nothing")
+    shutil.rmtree(advice.path)
+
+
 def test_a_number_that_cannot_be_used_is_reported(page, url, cli, shared_store, tmp_path):
     visit(page, f"{url}?id=table")
     type_into(page, "Most slowdown", "-3")
@@ -122,35 +123,15 @@ def test_a_number_that_cannot_be_used_is_reported(page, url, cli, shared_store, 
     expect(page.locator("code")).to_contain_text("--watts 25000 --objective worst-slowdown")
 
 
-def test_a_lost_server_is_reported_and_the_page_resumes(browser, url, shared_store):
-    page = browser.new_page()
+def test_a_lost_server_is_reported_and_the_page_resumes(tab, url, shared_store):
     with serving(shared_store.path) as (address, _):
-        visit(page, f"{address}?id=table")
-    type_into(page, "Most slowdown", "5")
-    expect(page.locator("#notice")).to_contain_text("not answering")
-    expect(page.locator("#body")).to_have_css("opacity", "0.4")
+        visit(tab, f"{address}?id=table")
+    type_into(tab, "Most slowdown", "5")
+    expect(tab.locator("#notice")).to_contain_text("not answering")
+    expect(tab.locator("#body")).to_have_css("opacity", "0.4")
     with serving(shared_store.path, "--port", str(urlsplit(address).port)):
-        expect(page.locator(".export pre")).to_contain_text("clock_mhz=900")
-        expect(page.locator("#notice")).to_be_hidden()
-    page.close()
-
-
-def test_a_folder_dropped_below_the_card_of_an_empty_store_is_imported(page, store, tmp_path):
-    folder = tmp_path / "run 7"
-    folder.mkdir()
-    for gpu in (0, 1):
-        (folder / f"gpu{gpu}.csv").write_text(LOG)
-    (tmp_path / "diary.txt").write_text("dear diary")
-    with serving(store.path) as (address, _):
-        visit(page, address)
-        drop(page, folder)
-        expect(page.locator("main")).to_contain_text("400 J")
-        drawn(page)
-        page.mouse.wheel(0, 2000)
-        page.wait_for_function("scrollY > 100")
-        drop(page, tmp_path / "diary.txt")
-        expect(page.locator("#notice.problem")).to_contain_text("diary.txt")
-        expect(page.locator("#notice")).to_be_in_viewport()
+        expect(tab.locator(".export pre")).to_contain_text("clock_mhz=900")
+        expect(tab.locator("#notice")).to_be_hidden()
 
 
 def test_an_item_is_renamed_and_removed_unless_read_only(page, url, shared_store, files):
@@ -172,7 +153,8 @@ def test_an_item_is_renamed_and_removed_unless_read_only(page, url, shared_store
     assert not item.path.exists()
 
 
-def test_pickers_find_items_beyond_the_newest_300(page, url, shared_store, files):
+def test_pickers_and_the_overview_find_items_beyond_the_newest_300(page, url, shared_store, files):
+    comppow.recommend("table", store=shared_store)
     oldest = import_files(shared_store, [files / "log.csv"], name="the oldest run")
     meta = (oldest.path / "meta.json").read_text()
     for number in range(310):
@@ -187,6 +169,8 @@ def test_pickers_find_items_beyond_the_newest_300(page, url, shared_store, files
     page.get_by_role("option", name="the oldest run").click()
     expect(page).to_have_url(re.compile(oldest.id))
     expect(page.locator(".summary")).to_contain_text("the oldest run")
+    visit(page, url)
+    assert "None yet" not in page.locator(".card", has_text="Best savings").inner_text()
 
 
 def test_a_long_table_keeps_every_row_on_the_page_and_in_a_report(page, url, shared_store, cli, tmp_path):

@@ -7,9 +7,16 @@ import pytest
 from playwright.sync_api import expect
 
 from comppow.cli.main import main
-from tests.rigs.dashboard import drawn, serving
+from tests.rigs.dashboard import drawn, serving, visit
 
 PLAN = 'devices = "sim"\nworkloads = ["all-gather:160MB"]\nknobs = ["clock"]\nbudget.max_points = 3\n'
+HOVERS_WITHOUT_UNITS = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap(chart => chart.data)
+    .filter(trace => trace.hoverinfo !== "skip" && !(trace.hoverinfo ?? "").includes("text"))
+    .filter(trace => !/} ?(W|J|MHz|%|[mµ]?s|kJ|CUs)/.test(trace.hovertemplate)).map(trace => trace.name)"""
+SQUEEZED_CELLS = """() => [...document.querySelectorAll("td")]
+    .filter(cell => cell.clientWidth < Math.min(150, 6 * cell.innerText.length)).map(cell => cell.innerText)"""
+UNNAMED = re.compile(r"- (?:button|link|textbox|spinbutton|slider|radio|checkbox)(?! [\"/]).*")
+FIGURE = re.compile(r"\d[\d,.]* ?(?:%|k?W\b|k?J\b|[mu]?s\b|MHz)")
 
 
 @pytest.fixture(scope="module")
@@ -22,11 +29,6 @@ def url(shared_store, tmp_path_factory):
     assert main(["demo", "--no-serve", "--store", str(shared_store.path)]) == 0
     with serving(shared_store.path, "--prefix", "/tools/comppow") as (address, _):
         yield address
-
-
-def visit(page, address):
-    page.goto(address)
-    drawn(page)
 
 
 def pick(page, label, option):
@@ -46,7 +48,7 @@ def stat(page, label):
     return page.locator(".stats > div", has=page.get_by_text(label, exact=True)).locator("dd")
 
 
-def test_every_page_opens_from_the_bar_fits_1280_px_and_has_units_on_its_axes(page, url):
+def test_every_page_opens_from_the_bar_with_units_and_named_controls_and_fits_a_narrow_window(page, url):
     visit(page, url)
     for title in (
         "Profile",
@@ -64,16 +66,32 @@ def test_every_page_opens_from_the_bar_fits_1280_px_and_has_units_on_its_axes(pa
         assert page.locator(".problem").count() == 0, title
         assert page.locator(".badge.simulated").count() > 0, title
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+        assert page.evaluate(HOVERS_WITHOUT_UNITS) == [], title
+        assert not UNNAMED.findall(page.locator("body").aria_snapshot()), title
         axes = page.locator(".js-plotly-plot :is(.xtitle, .ytitle)").all_text_contents()
         assert all(re.search(r"\(.+\)$", axis) or axis == "Job" for axis in axes), axes
+        page.set_viewport_size({"width": 400, "height": 800})
+        page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+        assert page.evaluate(SQUEEZED_CELLS) == [], title
+        page.set_viewport_size({"width": 1280, "height": 800})
     page.go_back()
     expect(page.locator("h1")).to_have_text("Sweeps")
+
+
+@pytest.mark.parametrize("name", ["recording", "demo-pair", "demo-pair-advice", "demo-rack"])
+def test_a_page_gives_every_figure_that_the_terminal_does(page, url, shared_store, cli, name):
+    item = shared_store.get(shared_store.get("demo-pair").meta.sources[0] if name == "recording" else name)
+    figures = FIGURE.findall(cli("show", item.id, "--store", shared_store.path).out)
+    visit(page, f"{url}?id={item.id}")
+    shown = page.locator("#body").inner_text()
+    assert len(figures) > 10
+    assert [each for each in [*figures, "MI300X"] if each not in shown] == []
 
 
 def test_the_overview_leads_with_the_energy_and_its_table_filters_sorts_and_opens(page, url):
     visit(page, url)
     expect(page.locator(".card").first).to_contain_text(re.compile(r"\d+% to compute dies .* to memory"))
-    expect(page.locator(".package svg")).to_be_visible()
+    expect(page.locator(".package svg[role=img]")).to_be_visible()
     expect(page.locator(".card", has_text="Best savings").locator("tbody tr").first).to_contain_text(
         "all-gather"
     )
@@ -140,6 +158,7 @@ def test_the_timeline_zooms_down_to_microseconds_and_back(page, url):
     visit(page, f"{url}?view=timeline")
     read = "document.querySelector('#timeline .js-plotly-plot').layout.xaxis.range"
     start, end = page.evaluate(read)
+    page.locator("#timeline").scroll_into_view_if_needed()
     box = page.locator("#timeline .nsewdrag").first.bounding_box()
     page.mouse.move(box["x"] + 300, box["y"] + 30)
     page.mouse.down()
@@ -166,9 +185,11 @@ def test_the_slider_moves_the_pick_and_every_export_follows_it(page, url):
     clock = re.search(r"clock cap (\d+)", stat(page, "The pick").inner_text())[1]
     expect(page.locator("pre")).to_contain_text(f"clock_mhz={clock}")
     page.get_by_text("Copy").click()
+    expect(page.locator("button.done")).to_be_visible()
     assert f"clock_mhz={clock}" in page.evaluate("navigator.clipboard.readText()")
     page.get_by_role("slider").press("Home")
-    expect(stat(page, "The pick")).not_to_contain_text(f"clock cap {clock}")
+    expect(stat(page, "Goal")).to_contain_text("within 0% slowdown")
+    expect(page.locator(".lead")).not_to_contain_text(f"Run with clock cap {clock}")
     expect(page.locator("pre")).not_to_contain_text(f"clock_mhz={clock}")
     enter(page, "Most slowdown", 5)
     expect(page.locator(".annotation-text")).to_have_text("5% budget")
@@ -189,9 +210,21 @@ def test_the_slider_moves_the_pick_and_every_export_follows_it(page, url):
         assert Path(download.value.path()).read_text() == page.locator("pre").text_content()
 
 
-def test_a_pair_has_its_partition_curve(page, url):
+def test_a_pair_has_its_partition_curve_and_no_solid_point_beats_its_pick(page, url):
     visit(page, f"{url}?id=demo-pair-advice")
     expect(page.locator(".xtitle", has_text="Compute units")).to_be_visible()
+    traces = page.evaluate("document.querySelector('.js-plotly-plot').data")
+    (picked,) = next(trace["hovertext"] for trace in traces if trace["name"] == "The pick")
+    solid = [
+        (saving, setting)
+        for trace in traces
+        if trace["name"].endswith("measured")
+        for saving, setting, symbol in zip(
+            trace["y"], trace["hovertext"], trace["marker"]["symbol"], strict=True
+        )
+        if not symbol.endswith("-open")
+    ]
+    assert picked == f"The pick: {max(solid)[1]}"
 
 
 def test_moving_the_budget_moves_the_caps(page, url):
@@ -209,7 +242,10 @@ def test_two_profiles_are_compared_with_intervals(page, url):
     visit(page, f"{url}?view=compare&b=demo-pair")
     pick(page, "A, the baseline", "demo-gemm")
     expect(page.locator(".summary").first).to_contain_text("demo-gemm")
-    expect(page.locator("table")).to_contain_text(re.compile(r"% \(.* to .*\)"))
+    # Under one power limit, XCD gives up what the all-gather's IOD takes.
+    for name, sign, verdict in (("XCD", "-", "lower"), ("IOD", r"\+", "higher")):
+        row = page.get_by_role("row").filter(has_text=f"{name} power")
+        expect(row).to_contain_text(re.compile(rf"{sign}[\d.]+% to {sign}[\d.]+%{verdict}"))
 
 
 def test_sweeps_show_their_history_and_drift(page, url):

@@ -1,25 +1,42 @@
 """The dashboard on real files with total power only, on awkward names, and on a running recording."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
+import time
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from comppow.core.job_usage import JobUsage
 from comppow.operations.importing.files import import_files
+from comppow.store import accounts
+from comppow.store.ledger import Booking, Ledger
 from comppow.store.spool.folders import live_spools
-from tests.rigs.dashboard import drawn, serving
+from comppow.store.store import Store
+from tests.rigs.dashboard import drawn, serving, visit
 from tests.rigs.spools import append_steady, open_spool
 
 MARKUP = "<img src=x onerror=alert(1)><a href=//x>b</a></script>"
+LOG = "time_s,power_w\n0,100\n1,100\n2,100\n"
 
 
-@pytest.fixture
-def url(store):
-    with serving(store.path) as (address, _):
+@pytest.fixture(scope="module")
+def url(shared_store):
+    with serving(shared_store.path) as (address, _):
         yield address
+
+
+@pytest.fixture(autouse=True)
+def store(isolated, shared_store, monkeypatch):
+    """The server's store, which each test finds empty."""
+    shutil.rmtree(shared_store.path)
+    shared_store.path.mkdir()
+    monkeypatch.setenv("COMPPOW_STORE", str(shared_store.path))
+    return Store()
 
 
 def upload(page, *paths):
@@ -28,7 +45,16 @@ def upload(page, *paths):
     chooser.value.set_files(paths)
 
 
+def drop(page, *paths):
+    """A drag from outside the browser, to the foot of the window."""
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 780, "data": data})
+
+
 def test_an_empty_store_says_what_to_do_and_takes_a_dropped_log(page, url):
+    page.goto(url)
     for view in (
         "sweeps",
         "compare",
@@ -39,17 +65,35 @@ def test_an_empty_store_says_what_to_do_and_takes_a_dropped_log(page, url):
         "profile",
         "overview",
     ):
-        page.goto(f"{url}?view={view}")
+        page.locator("nav").get_by_text(view).click()
+        expect(page.locator("h1")).to_have_text(view, ignore_case=True)
         expect(page.locator("pre")).to_contain_text("comppow ")
-    drop = """text => {
+    dropped_as_a_path = """text => {
         const dataTransfer = new DataTransfer();
         dataTransfer.items.add(new File([text], "../../log.csv"));
         document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
     }"""
-    page.evaluate(drop, "dear diary")
+    page.evaluate(dropped_as_a_path, "dear diary")
     expect(page.locator("#notice.problem")).to_contain_text("log.csv")
-    page.evaluate(drop, "time_s,power_w\n0,100\n1,100\n2,100\n")
+    page.evaluate(dropped_as_a_path, LOG)
     expect(page.locator(".lead")).to_contain_text("200 J")
+
+
+def test_a_folder_dropped_below_the_card_of_an_empty_store_is_imported(page, url, tmp_path):
+    folder = tmp_path / "run 7"
+    folder.mkdir()
+    for gpu in (0, 1):
+        (folder / f"gpu{gpu}.csv").write_text(LOG)
+    (tmp_path / "diary.txt").write_text("dear diary")
+    visit(page, url)
+    drop(page, folder)
+    expect(page.locator("main")).to_contain_text("400 J")
+    drawn(page)
+    page.mouse.wheel(0, 2000)
+    page.wait_for_function("() => scrollY > 100")
+    drop(page, tmp_path / "diary.txt")
+    expect(page.locator("#notice.problem")).to_contain_text("diary.txt")
+    expect(page.locator("#notice")).to_be_in_viewport()
 
 
 def test_real_files_with_total_power_only(page, url, store, reference):
@@ -89,6 +133,9 @@ def test_real_files_with_total_power_only(page, url, store, reference):
     page.get_by_role("option", name="bloom-stage0-forward").click()
     expect(page.locator("h2").first).to_have_text("bloom-stage0-forward")
     expect(page.get_by_text("Download")).not_to_have_attribute("href", re.compile("vendor="))
+    page.get_by_role("button", name="Export to: ").click()
+    page.get_by_role("option", name="shell").click()
+    expect(page.locator(".export pre")).to_contain_text("nvidia-smi")
     page.get_by_text("NVIDIA", exact=True).click()
     expect(page.get_by_text("Download")).to_have_attribute("href", re.compile("vendor=nvidia"))
 
@@ -106,20 +153,21 @@ def test_markup_in_names_stays_text(page, url, store, cli, tmp_path):
     )
     profile = cli("stitch", recording.id, "--name", MARKUP, "--json").json["id"]
     sweep = import_files(store, [tmp_path / "sweep.csv"], name=MARKUP)
-    addresses = [url]
+    pages, reports = [url], []
     for item_id in (recording.id, profile, sweep.id):
         cli("report", item_id, "--output", tmp_path / f"{item_id}.html")
-        addresses += [f"{url}?id={item_id}", (tmp_path / f"{item_id}.html").as_uri()]
-    for address in addresses:
+        pages.append(f"{url}?id={item_id}")
+        reports.append((tmp_path / f"{item_id}.html").as_uri())
+    page.goto(f"{url}?id={profile}")
+    page.get_by_role("group", name="Kernel").locator("button").click()
+    page.get_by_role("option", name="GPU 0").last.click()
+    expect(page).to_have_url(re.compile("kernel=1"))
+    for address in pages + reports:
         page.goto(address)
         expect(page.locator("main")).to_contain_text(MARKUP[:28])
         if address != url:
             expect(page.locator(".xtitle").first).to_be_visible()
         assert page.locator("main img, main svg a").count() == 0
-    page.goto(f"{url}?id={profile}")
-    page.get_by_role("group", name="Kernel").locator("button").click()
-    page.get_by_role("option", name="GPU 0").last.click()
-    expect(page).to_have_url(re.compile("kernel=1"))
 
 
 def test_a_damaged_item_shows_its_own_error(page, url, store, tmp_path):
@@ -149,6 +197,7 @@ def test_stages_offloading_and_tiles_have_pages(page, url, cli, tmp_path):
     open_result("stages", "table", "--switch-time", "10us")
     expect(page.locator(".bars .point")).to_have_count(2)
     expect(page.get_by_role("row").filter(has_text="wait")).to_contain_text("1000 MHz")
+    expect(page.locator("main")).to_contain_text("with comppow_marks.mark(")
     open_result("offload", "table", "--deadline", "1s")
     expect(page.get_by_role("row").filter(has_text="From the sweeps")).to_contain_text("150 ms35 J")
     open_result("tiles", "ik,kj->ij")
@@ -169,23 +218,22 @@ def test_the_timeline_follows_a_running_recording_to_its_end(page, url, emulate)
     expect(page.get_by_text("Where the energy went")).to_be_visible()
 
 
-def test_a_live_view_says_when_the_server_is_lost_and_a_killed_recording_is_recovered(browser, store):
-    page = browser.new_page()
+def test_a_live_view_says_when_the_server_is_lost_and_a_killed_recording_is_recovered(tab, tmp_path):
+    store = Store(tmp_path / "store")
     writer = open_spool(store.path, name="killed")
     append_steady(writer, 0, 0, 1001)
     writer.flush()
     (spool,) = live_spools(store.path)
     with serving(store.path) as (address, _):
-        page.goto(f"{address}?view=timeline&id={spool.id}")
-        drawn(page)
-    expect(page.locator("#notice")).to_contain_text("not answering")
+        tab.goto(f"{address}?view=timeline&id={spool.id}")
+        drawn(tab)
+    expect(tab.locator("#notice")).to_contain_text("not answering")
     with serving(store.path, "--port", str(urlsplit(address).port)):
-        expect(page.locator("#notice")).to_be_hidden()
-        expect(page.locator(".summary")).to_contain_text("running")
+        expect(tab.locator("#notice")).to_be_hidden()
+        expect(tab.locator(".summary")).to_contain_text("running")
         writer.close()  # As when its process dies.
-        expect(page.locator(".summary")).to_contain_text("partial")
-        expect(page.locator(".lead")).to_contain_text("500 J")
-    page.close()
+        expect(tab.locator(".summary")).to_contain_text("partial")
+        expect(tab.locator(".lead")).to_contain_text("500 J")
 
 
 def test_many_gpus_get_a_heat_map_that_opens_into_lanes_and_a_report_draws_them_all(
@@ -215,3 +263,82 @@ def test_compare_keeps_a_kernel_with_a_very_long_name(page, url, store, tmp_path
         import_files(store, [tmp_path / "kernels.csv"])
     page.goto(f"{url}?view=compare")
     expect(page.get_by_role("row").filter(has_text=name)).to_contain_text("+19.6%")
+
+
+def test_compare_keeps_rows_past_200(page, url, store, tmp_path):
+    for last_j in (100, 101):
+        rows = "".join(f"w{number:03},900,1,{last_j if number == 109 else 100}\n" for number in range(110))
+        (tmp_path / "sweep.csv").write_text(f"workload,clock_mhz,time_s,energy_j\n{rows}")
+        import_files(store, [tmp_path / "sweep.csv"])
+    visit(page, f"{url}?view=compare")
+    expect(page.locator("main")).to_contain_text("40 of the table's 220 rows are drawn")
+    page.get_by_label("Figure Filter Input").fill("w108: energy")
+    expect(page.locator(".ag-row")).to_have_count(1)
+    expect(page.locator(".ag-row")).to_contain_text("100 J100 J+0.0%")
+
+
+def test_time_at_the_limit_is_given_for_each_gpu_and_is_not_invented(page, url, store, tmp_path):
+    rows = "".join(f"{at},0,700,700\n{at},1,{300 + at % 7 * 20},\n" for at in range(60))
+    (tmp_path / "power.csv").write_text(f"time_s,gpu,power_w,power_limit_w\n{rows}")
+    visit(page, f"{url}?id={import_files(store, [tmp_path / 'power.csv']).id}")
+    table = page.get_by_role("table").filter(has_text="Power-limited")
+    expect(table.locator("td:nth-last-child(2)")).to_have_text([re.compile(r"^100\.0%"), "-"])
+
+
+def test_sweeps_tell_a_stopped_scheduler_from_a_running_one_and_keep_a_failure(
+    page, url, store, cli, tmp_path
+):
+    plan, host = tmp_path / "nightly.toml", os.uname().nodename
+    for device in ("amd:0", "sim"):
+        plan.write_text(
+            f'devices = "{device}"\nworkloads = ["all-gather:160MB"]\nsettings = [{{clock_mhz = 900}}]\n'
+            'budget.duration = "0.1s"'
+        )
+        cli("sweep", plan)
+    when = {"cron": "0 2 * * *", "time_zone": "UTC", "since_ns": 0}
+    for name in ("nightly", "weekly"):
+        Ledger.of(store.path, name, host).book(
+            Booking(name=name, path=str(plan), host=host, executor="local", **when)
+        )
+    with Ledger.of(store.path, "weekly", host).lock("scheduler", ""):
+        visit(page, f"{url}?view=sweeps")
+    schedule, history = page.get_by_role("table").all()
+    expect(schedule.locator("td:last-child")).to_have_text(["not running", "running"])
+    expect(history.locator("tbody tr")).to_contain_text(
+        re.compile("done.*Attempt 1 failed: There is no amd:0")
+    )
+
+
+def test_jobs_lead_from_a_user_to_a_job(page, url, store):
+    end_ns = time.time_ns()
+    hour = {"node": "n1", "gpus": 4, "start_ns": end_ns - 3600 * 10**9, "end_ns": end_ns, "wasted_j": 0.0}
+    rows = [
+        JobUsage(job_id=job, user=user, name=MARKUP, total_j=job * 3.6e6, **hour)
+        for job, user in ((1, "u1"), (2, "u2"), (3, "u2"))
+    ]
+    accounts.add(store.path, accounts.to_table(rows), time.time())
+    visit(page, f"{url}?view=jobs")
+    expect(page.locator(".lead")).to_contain_text("3 GPU jobs used 6 kWh")
+    page.get_by_text("Users", exact=True).click()
+    page.get_by_role("link", name="u2").click()
+    expect(page.locator(".lead")).to_contain_text("2 GPU jobs used 5 kWh")
+    page.get_by_role("link", name="3", exact=True).click()
+    expect(page.locator(".card", has_text="Job 3")).to_contain_text(MARKUP)
+
+
+def test_a_study_is_one_page_whose_bars_carry_their_kernels_names(page, url, cli, tmp_path):
+    gemm, gather = "gemm:8192x8192x10240", "all-gather:1.5GB"
+    names = [gemm, gather, f"{gemm}+{gather}"]
+    plan = f'workloads = {names}\ndevices = "sim"\nbudget = {{ duration = "0.1s", max_points = 4 }}'
+    (tmp_path / "operators.toml").write_text(plan)
+    study = cli("profile", tmp_path / "operators.toml", "--duration", "0.5s", "--json").json
+    visit(page, f"{url}?id={study['id']}")
+    expect(page.locator(".card", has_text="Component power against").locator(".ytick")).to_have_text(names)
+    for title, chart_text in (
+        ("Clock cap against power cap", "Best"),
+        ("XCD power against arithmetic", "TFLOP/s"),
+        ("through each operator", "Clock (MHz)"),
+        ("Alone and together", "overlap"),
+        ("library's own number of CUs", "Ends after"),
+    ):
+        expect(page.locator(".card", has_text=title).locator(".js-plotly-plot")).to_contain_text(chart_text)
