@@ -4,6 +4,7 @@
   const comppow = (window.comppow ??= {});
   const PLAY_MS = 6000;
   const BAR = { x: 1, y: 128, width: 330, height: 22 };
+  const LIMIT_LABEL_END = 220; // Any further left, it would run into the sum.
 
   function shape(parent, tag, attributes, text = "") {
     const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -69,7 +70,7 @@
     if (gpu.limit_w) {
       const x = BAR.x + gpu.limit_w * perWatt;
       shape(svg, "line", { class: "limit", x1: x, x2: x, y1: BAR.y - 5, y2: BAR.y + BAR.height + 5 });
-      shape(svg, "text", { x, y: BAR.y + 40, "text-anchor": "end" }, `Power limit ${Math.round(gpu.limit_w)} W`);
+      shape(svg, "text", { x: Math.max(x, LIMIT_LABEL_END), y: BAR.y + 40, "text-anchor": "end" }, `Power limit ${Math.round(gpu.limit_w)} W`);
     }
     svg.setAttribute("aria-label", `${gpu.title}, ${when}: ${said.join(", ")}`);
   }

@@ -39,7 +39,9 @@ def frontier_figure(frontier: Frontier, pick: Recommendation, budget_pct: float 
                 curve
                 | {"name": f"{name}, predicted", "mode": "lines", "line": {"color": colour, "dash": "dot"}}
             )
-        tried, symbol = frontier.measured[knobs], _SYMBOLS[place % len(_SYMBOLS)]
+        # The legend shows the first point's symbol.
+        tried = sorted(frontier.measured[knobs], key=lambda each: not each.allowed)
+        symbol = _SYMBOLS[place % len(_SYMBOLS)]
         symbols = [symbol if each.allowed else f"{symbol}-open" for each in tried]
         marker = {"color": colour, "size": 9, "symbol": symbols, "line": {"width": 1.5, "color": colour}}
         traces.append(_measured(tried) | {"name": f"{name}, measured", "marker": marker})
