@@ -41,7 +41,9 @@ def made_up(case, samples):
         table = pd.DataFrame({"time_ns": tick_ns[1:], "total_w": np.diff(columns["total_j"]) * 1e3})
     else:
         late_ns = rng.integers(5_000, 900_000, len(tick_ns))
-        table = pd.DataFrame({"time_ns": tick_ns + late_ns, "device_ns": tick_ns + 10**12, **columns})
+        table = pd.DataFrame(
+            {"time_ns": tick_ns + late_ns, "device_ns": tick_ns + 10**12, **columns}, copy=False
+        )
     start_ns, end_ns = np.round(edges_s * 1e9).astype(np.int64).reshape(-1, 2).T
     names = pd.Categorical.from_codes(code, [f"kernel_{index}" for index in range(3000)])
     kernels = pd.DataFrame({"name": names, "start_ns": start_ns, "end_ns": end_ns})

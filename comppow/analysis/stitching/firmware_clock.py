@@ -1,5 +1,7 @@
 """Ties the firmware's clock to the host's."""
 
+from itertools import pairwise, starmap
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,14 +19,15 @@ def host_time_s(host_s: Floats, device_ns: NDArray[np.int64]) -> Floats | None:
 
     A read always comes after its stamp, so the lower envelope of host minus firmware time is the offset.
     """
-    stamped_s = np.empty(len(host_s))
     steps_s = np.diff(device_ns) / NS_PER_S
     jumps = np.flatnonzero((steps_s < 0) | (steps_s > np.diff(host_s) + 1.0)) + 1
     if len(jumps) > 2 + len(host_s) // 1000:
         return None
-    for rows in np.split(np.arange(len(host_s)), jumps):
-        device_s = (device_ns[rows] - device_ns[rows[0]]) / NS_PER_S
-        elapsed_s = host_s[rows[-1]] - host_s[rows[0]]
+    del steps_s
+    stamped_s = np.empty(len(host_s))
+    for rows in starmap(slice, pairwise([0, *jumps, len(host_s)])):
+        device_s = (device_ns[rows] - device_ns[rows.start]) / NS_PER_S
+        elapsed_s = host_s[rows.stop - 1] - host_s[rows.start]
         if abs(device_s[-1] - elapsed_s) > 0.2 + 0.01 * elapsed_s:
             return None
         stamped_s[rows] = device_s + _envelope(device_s, host_s[rows] - device_s)

@@ -1,7 +1,10 @@
 """Regularised, non-negative least squares for the levels, with the uncertainty of any mean of them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -86,21 +89,56 @@ class Solution:
         return shares @ self.power_w.T, np.column_stack(halves)
 
 
+class _Fit(NamedTuple):
+    """One component's levels without their floor, which are `root @ target`."""
+
+    upper: Floats
+    """The Cholesky factor of the levels' precision."""
+    root: Floats
+    """Its inverse."""
+    target: Floats
+    spare: float
+    """Degrees of freedom."""
+    assumed_variance: float
+    found_variance: float
+
+
 class Problem:
-    """Readings as a linear function of the levels. `trust` weighs each reading."""
+    """Readings as a linear function of the levels. `trust` weighs each reading.
+
+    A long design may come in parts, for one stretch of readings after another. Work on it then takes memory for
+    one part at a time.
+    """
 
     def __init__(
-        self, design: Weights, readings: Readings, prior: Prior, trust: Floats | None = None
+        self,
+        design: Weights | Sequence[Weights],
+        readings: Readings,
+        prior: Prior,
+        trust: Floats | None = None,
     ) -> None:
-        self._design, self._prior = design, prior
-        self._trust = np.ones(len(readings)) if trust is None else trust
+        self._designs = list(design) if isinstance(design, Sequence) else [design]
+        ends = accumulate((each.shape[0] for each in self._designs), initial=0)
+        self._parts = list(zip(self._designs, starmap(slice, pairwise(ends)), strict=True))
+        self.readings, self._prior = readings, prior
+        self._trust = np.broadcast_to(1.0, len(readings)) if trust is None else trust
         self._peak_w = np.maximum(readings.power_w.max(axis=0), 1e-3)
         self._centre_w = readings.power_w.mean(axis=0)
-        self._readings = readings
-        self._values = (readings.power_w - self._centre_w) / self._peak_w
-        self._trusted = design if trust is None else _scale_rows(design, trust)
-        self._gram: Floats = _gram(design, self._trusted, self._trust)
-        self._moments: Floats = np.column_stack([self._trusted.T @ each for each in self._values.T])
+        levels, components = self._designs[0].shape[1], len(self._peak_w)
+        self._gram, self._moments = np.zeros((levels, levels)), np.zeros((levels, components))
+        self._squares = np.zeros(components)
+        for part, rows in self._parts:
+            trusted = part if trust is None else _scale_rows(part, trust[rows])
+            self._gram += _gram(part, trusted, self._trust[rows])
+            for component in range(components):
+                values = self._values(rows, component)
+                self._moments[:, component] += trusted.T @ values
+                self._squares[component] += (self._trust[rows] * values) @ values
+
+    def _values(self, rows: slice, component: int) -> Floats:
+        """In units of peak power from the mean."""
+        power_w = self.readings.power_w[rows, component]
+        return np.asarray((power_w - self._centre_w[component]) / self._peak_w[component])
 
     @cached_property
     def rough_levels(self) -> Floats:
@@ -110,74 +148,83 @@ class Problem:
             linalg.cho_solve(linalg.cho_factor(system, check_finite=False), self._moments[:, 0])
         )
 
-    @cached_property
-    def _rough_errors(self) -> Floats:
-        return np.asarray(self._values[:, 0] - self._design @ self.rough_levels)
+    def _rough_errors(self) -> Iterator[tuple[Weights, slice, Floats]]:
+        for part, rows in self._parts:
+            yield part, rows, self._values(rows, 0) - part @ self.rough_levels
 
     @property
     def errors_w(self) -> Floats:
         """What a rough fit leaves unexplained in each reading of the leading component."""
-        return np.asarray(self._rough_errors * self._peak_w[0])
+        return np.asarray(np.concatenate([errors for *_, errors in self._rough_errors()]) * self._peak_w[0])
 
-    @property
+    @cached_property
     def misfit(self) -> float:
         """The leading component's weighted sum of squared errors."""
-        return float(self._trust @ self._rough_errors**2)
+        return sum(float(self._trust[rows] @ errors**2) for _, rows, errors in self._rough_errors())
 
     def merged(self, into: Floats, prior: Prior) -> "Problem":
         """The same readings, trusted alike, with fewer levels. `into` is old levels by new ones."""
-        return Problem(Weights(self._design @ Weights(into)), self._readings, prior)
+        return Problem([Weights(part @ Weights(into)) for part in self._designs], self.readings, prior)
 
     def reweighted(self) -> "Problem":
         """The same problem, with each reading trusted as far as it has earned."""
-        return Problem(self._design, self._readings, self._prior, self.earned_trust())
+        return Problem(self._designs, self.readings, self._prior, self.earned_trust())
 
     def earned_trust(self) -> Floats:
         """Less for the readings of kernels whose power scatters more, such as those that have not settled."""
-        squares, strata = self._rough_errors**2, self._prior.strata
-        summed, seen = (self._design.T @ values @ strata for values in (squares, np.ones(len(squares))))
-        variance = (summed + 10 * squares.mean()) / (seen + 10) + NOISE_FLOOR**2
-        trust = 1 / (self._design @ (strata @ variance))
-        return np.asarray(trust / trust.mean())
+        squares, seen = np.zeros((2, len(self._gram)))
+        for part, _, errors in self._rough_errors():
+            squares += part.T @ errors**2
+            seen += part.T @ np.ones(len(errors))
+        strata, usual = self._prior.strata, squares.sum() / seen.sum()
+        variance = (squares @ strata + 10 * usual) / (seen @ strata + 10) + NOISE_FLOOR**2
+        trust = np.empty(len(self.readings))
+        for part, rows in self._parts:
+            trust[rows] = 1 / (part @ (strata @ variance))
+        trust /= trust.mean()
+        return trust
 
     def solve(self, block: Indices, gap_floor_w: Floats, idle: IdleGaps | None) -> Solution:
         """`block` numbers the stretches of readings whose errors are independent of each other's."""
-        by_block = _by_block(self._trusted, block)
-        parts = [
-            self._solve(component, by_block, floor_w, idle) for component, floor_w in enumerate(gap_floor_w)
-        ]
-        power_w, modelled, observed = zip(*parts, strict=True)
-        return Solution(np.array(power_w), list(modelled), list(observed))
+        fits = [self._fit(component, idle) for component in range(len(gap_floor_w))]
+        # Errors that persist, such as a slow drift or one odd run, show as scatter between blocks.
+        blocks = int(block.max()) + 1
+        scores = np.zeros((len(fits), blocks * len(self._gram)))
+        for part, rows in self._parts:
+            by_block = _by_block(part, block[rows], blocks)
+            for component, fit in enumerate(fits):
+                errors = self._values(rows, component) - part @ (fit.root @ fit.target)
+                scores[component] += by_block @ (errors * self._trust[rows])
+        power_w, modelled, observed = [], [], []
+        for fit, score, floor_w, centre_w, peak_w in zip(
+            fits, scores, gap_floor_w, self._centre_w, self._peak_w, strict=True
+        ):
+            floor = (self._prior.gaps * floor_w - centre_w) / peak_w
+            power_w.append(centre_w + peak_w * _at_least(floor, fit.upper, fit.root, fit.target))
+            excess = max(1.0, fit.found_variance / fit.assumed_variance)
+            modelled.append(peak_w * fit.root * _student(fit.spare) * np.sqrt(excess))
+            scatter = fit.root @ (fit.root.T @ score.reshape(blocks, -1).T) / fit.assumed_variance
+            observed.append(peak_w * scatter * np.sqrt(len(self.readings) / fit.spare) * _student(blocks - 1))
+        return Solution(np.array(power_w), modelled, observed)
 
-    def _solve(
-        self, component: int, by_block: sparse.csc_array, gap_floor_w: float, idle: IdleGaps | None
-    ) -> tuple[Floats, Floats, Floats]:
-        peak_w, centre_w, values = (
-            self._peak_w[component],
-            self._centre_w[component],
-            self._values[:, component],
-        )
+    def _fit(self, component: int, idle: IdleGaps | None) -> _Fit:
+        peak_w, centre_w = self._peak_w[component], self._centre_w[component]
+        moments, count = self._moments[:, component], len(self.readings)
         precision, pull = self._prior.precision, np.zeros(len(self._gram))
         if idle is not None:
             firmness = self._prior.gaps * (2 * peak_w / max(idle.allowance_w[component], 1e-3 * peak_w)) ** 2
-            precision, pull = (
-                precision + np.diag(firmness),
-                firmness * (idle.power_w[component] - centre_w) / peak_w,
-            )
-        variance = max(self.misfit / len(values), NOISE_FLOOR**2)
+            precision = precision + np.diag(firmness)
+            pull = firmness * (idle.power_w[component] - centre_w) / peak_w
+        variance = max(self.misfit / count, NOISE_FLOOR**2)
         for _ in range(2):
             upper = linalg.cholesky(self._gram / variance + precision, check_finite=False)
             root = linalg.lapack.dtrtri(upper)[0]
-            target = root.T @ (self._moments[:, component] / variance + pull)
-            errors = values - self._design @ (root @ target)
-            spare = max(len(values) - len(root) + np.sum(precision * (root @ root.T)), 0.5)
-            assumed, variance = variance, max(self._trust @ errors**2 / spare, NOISE_FLOOR**2)
-        levels = _at_least((self._prior.gaps * gap_floor_w - centre_w) / peak_w, upper, root, target)
-        # Errors that persist, such as a slow drift or one odd run, show as scatter between blocks.
-        scores = (by_block @ errors).reshape(-1, len(root)).T / assumed
-        observed = root @ (root.T @ scores) * np.sqrt(len(values) / spare) * _student(scores.shape[1] - 1)
-        modelled = root * _student(spare) * np.sqrt(max(1.0, variance / assumed))
-        return centre_w + peak_w * levels, peak_w * modelled, peak_w * observed
+            target = root.T @ (moments / variance + pull)
+            levels = root @ target
+            misfit = self._squares[component] - levels @ (2 * moments - self._gram @ levels)
+            spare = max(count - len(root) + np.sum(precision * (root @ root.T)), 0.5)
+            assumed, variance = variance, max(misfit / spare, NOISE_FLOOR**2)
+        return _Fit(upper, root, target, spare, assumed, variance)
 
 
 def _student(degrees_of_freedom: float) -> float:
@@ -193,13 +240,11 @@ def _at_least(floor: Floats, upper: Floats, root: Floats, target: Floats) -> Flo
     return np.asarray(floor + nnls(upper, target - upper @ floor, maxiter=50 * len(upper))[0])
 
 
-def _by_block(design: Weights, block: Indices) -> sparse.csc_array:
+def _by_block(design: Weights, block: Indices, blocks: int) -> sparse.csc_array:
     """The transpose, with a copy of the levels for each block. It sums a value by block and level in one pass."""
     rows, levels = design.shape
     places = design.indices + np.repeat((block * levels).astype(design.indices.dtype), np.diff(design.indptr))
-    return sparse.csc_array(
-        (design.data, places, design.indptr), shape=((int(block.max()) + 1) * levels, rows)
-    )
+    return sparse.csc_array((design.data, places, design.indptr), shape=(blocks * levels, rows))
 
 
 def _scale_rows(design: Weights, scale: Floats) -> Weights:

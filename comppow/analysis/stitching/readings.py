@@ -90,29 +90,41 @@ def _known(samples: pd.DataFrame, signal: str) -> NDArray[np.bool_]:
 
 
 def _counted(rows: pd.DataFrame, time_s: Floats, components: tuple[str, ...]) -> Readings:
-    energy_j = rows[[signals.energy(component) for component in components]].to_numpy(np.float64)
-    stamped_s = None
+    energies_j = [rows[signals.energy(component)].to_numpy(np.float64) for component in components]
+    fresh, at_s, error_s = _latched(rows, time_s, energies_j)
+    # Each component stays contiguous: with the few components on the last axis, NumPy is several times slower.
+    power_w, span_s = np.empty((len(components), len(at_s) - 1)), np.diff(at_s)
+    sound = span_s > 0
+    for energy_j, its_w in zip(energies_j, power_w, strict=True):
+        fresh_j = energy_j[fresh]
+        np.subtract(fresh_j[1:], fresh_j[:-1], out=its_w)
+        sound &= its_w >= 0
+        np.divide(its_w, span_s, out=its_w, where=sound)
+    start_s, end_s = at_s[:-1], at_s[1:]
+    if not sound.all():
+        start_s, end_s, span_s = start_s[sound], end_s[sound], span_s[sound]
+        power_w = power_w.compress(sound, axis=1)
+    period_s = float(np.median(span_s, overwrite_input=True)) if len(span_s) else 0.0
+    return Readings(components, True, start_s, end_s, power_w.T, period_s, error_s)
+
+
+def _latched(
+    rows: pd.DataFrame, time_s: Floats, energies_j: list[Floats]
+) -> tuple[NDArray[Any], Floats, float]:
+    """The rows that hold a new value of the counters, when each was latched, and how far off that time may be."""
+    changed = np.append(True, energies_j[0][1:] != energies_j[0][:-1])
     if signals.DEVICE_TIME in rows and not rows[signals.DEVICE_TIME].hasnans:
         device_ns = rows[signals.DEVICE_TIME].to_numpy(np.int64)
         # A stamp that moves on while the counter holds is the time of the read, as amdsmi gives it.
-        held = np.diff(energy_j[:, 0]) == 0
-        if np.mean(held & (np.diff(device_ns) != 0)) < _STRAY_STAMPS:
+        if np.mean(~changed[1:] & (device_ns[1:] != device_ns[:-1])) < _STRAY_STAMPS:
             stamped_s = host_time_s(time_s, device_ns)
-    if stamped_s is None:
-        updates = find_updates(time_s, energy_j, counter=True)
-        fresh, at_s, error_s = updates.row, updates.time_s, updates.poll_s
-        if updates.period_s == updates.poll_s:
-            fresh = _unstalled(energy_j[:, 0])
-            at_s = time_s[fresh]
-    else:
-        fresh = np.flatnonzero(np.diff(energy_j[:, 0], prepend=np.nan) != 0)
-        at_s, error_s = stamped_s[fresh], 0.0
-    # Each component stays contiguous: with the few components on the last axis, NumPy is several times slower.
-    rise_j, span_s = np.diff(energy_j.T.take(fresh, axis=1)), np.diff(at_s)
-    sound = (span_s > 0) & (rise_j >= 0).all(axis=0)
-    period_s = float(np.median(span_s[sound])) if sound.any() else 0.0
-    power_w = (rise_j.compress(sound, axis=1) / span_s[sound]).T
-    return Readings(components, True, at_s[:-1][sound], at_s[1:][sound], power_w, period_s, error_s)
+            if stamped_s is not None:
+                return changed, stamped_s[changed], 0.0
+    updates = find_updates(time_s, np.array(energies_j).T, counter=True)
+    if updates.period_s != updates.poll_s:
+        return updates.row, updates.time_s, updates.poll_s
+    fresh = _unstalled(energies_j[0])
+    return fresh, time_s[fresh], updates.poll_s
 
 
 def _unstalled(energy_j: Floats) -> NDArray[np.intp]:

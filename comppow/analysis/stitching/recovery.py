@@ -26,6 +26,8 @@ _LEAST_ROUGHNESS = 0.03**2
 _RIVAL_READINGS = 20_000
 _PROBED_READINGS = 1000
 _BLOCKS = 30
+_PART = 250_000
+"""Readings that are worked on together, which bounds the memory for a long log."""
 _TICKED_READINGS = 500_000
 """The search for ticks takes about 15 s for this many. So long a log loses little by having its readings joined."""
 _AGED_READINGS = range(20, 20_000)
@@ -85,8 +87,10 @@ class Recovery:
             prior = _as_rough_as_seen(timeline, executions, prior, probed, responses[0])
         self.readings, self.response = readings, responses[0]
 
-        def pose(some: Readings, response: Response) -> tuple[Problem, Indices]:
-            return Problem(weights(timeline, some, response), some, prior).reweighted(), self._block(some)
+        def pose(some: Readings, response: Response) -> Problem:
+            parts = [some.take(slice(row, row + _PART)) for row in range(0, len(some), _PART)]
+            design = [weights(timeline, part, response) for part in parts]
+            return Problem(design, some, prior).reweighted()
 
         few = readings.telling(_RIVAL_READINGS)
         self._problems = [pose(few, response) for response in responses]
@@ -126,23 +130,28 @@ class Recovery:
 
     def _solved(self, assuming: Assumption | None) -> tuple[Solution, list[Solution]]:
         if assuming not in self._solutions:
-            rivals = [self._solve(*posed, assuming) for posed in self._problems]
-            whole = rivals[0] if self._whole is None else self._solve(*self._whole, assuming)
+            rivals = [self._solve(problem, assuming) for problem in self._problems]
+            whole = rivals[0] if self._whole is None else self._solve(self._whole, assuming)
             self._solutions[assuming] = whole, rivals
         return self._solutions[assuming]
 
-    def _solve(self, problem: Problem, block: Indices, assuming: Assumption | None) -> Solution:
+    def _solve(self, problem: Problem, assuming: Assumption | None) -> Solution:
         if assuming is Assumption.LIKE_KERNELS:
             gaps = (self._timeline.kinds == IDLE) @ self._by_class > 0
             problem = problem.merged(self._by_class, Prior.unrelated(gaps))
         return problem.solve(
-            block, self._gap_floor_w, self.idle_gaps if assuming is Assumption.IDLE_GAPS else None
+            self._block(problem.readings),
+            self._gap_floor_w,
+            self.idle_gaps if assuming is Assumption.IDLE_GAPS else None,
         )
 
     def _block(self, readings: Readings) -> Indices:
         if self._run_start_s is not None and len(self._run_start_s) >= 8:
             return np.searchsorted(self._run_start_s[1:], readings.end_s)
-        return np.arange(len(readings)) * min(_BLOCKS, len(readings)) // len(readings)
+        block = np.arange(len(readings))
+        block *= min(_BLOCKS, len(readings))
+        block //= len(readings)
+        return block
 
 
 def _counter_timing(

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from comppow.analysis.stitching.executions import Indices
 from comppow.analysis.stitching.readings import Readings
-from comppow.analysis.stitching.timeline import Timeline
+from comppow.analysis.stitching.timeline import Levels, Timeline
 from comppow.analysis.ticks import Floats
 
 Weights = sparse.csr_array
@@ -39,7 +38,9 @@ def weights(timeline: Timeline, readings: Readings, response: Response) -> Weigh
     if cell_s * len(edges_s) < 4 * (edges_s[-1] - edges_s[0]):
         return _weigh(edges_s, timeline.level, levels, start_s, end_s, response.lag_s, readings.age_s)
     # Long windows overlap and would visit each short kernel many times, so those are summed into cells first.
-    grid_s = np.arange(edges_s[0] - cell_s, edges_s[-1] + 2 * cell_s, cell_s)
+    needed_s = [start_s.min() - _LAG_REACH * response.lag_s, end_s.max()]
+    first, last = (np.clip(needed_s, edges_s[0], edges_s[-1]) - edges_s[0]) // cell_s
+    grid_s = edges_s[0] + cell_s * np.arange(first - 1, last + 3)
     cells = _weigh(edges_s, timeline.level, levels, grid_s[:-1], grid_s[1:], 0.0)
     count = len(grid_s) - 1
     return Weights(_weigh(grid_s[1:-1], np.arange(count), count, start_s, end_s, response.lag_s) @ cells)
@@ -47,7 +48,7 @@ def weights(timeline: Timeline, readings: Readings, response: Response) -> Weigh
 
 def _weigh(
     edges_s: Floats,
-    column: Indices,
+    column: Levels,
     columns: int,
     start_s: Floats,
     end_s: Floats,

@@ -77,11 +77,17 @@ def points(recovery: Recovery, executions: Executions, group: int) -> Rows:
     """FinGraV's profile: the readings whose window is centred within an execution, at their time in it."""
     readings, rows = recovery.readings, executions.members[group]
     start_s, end_s = executions.start_s[rows], executions.end_s[rows]
-    centre_s = np.mean(recovery.response.spans_s(readings), axis=0) - recovery.response.lag_s
-    execution = np.searchsorted(start_s, centre_s, "right") - 1
-    inside = np.flatnonzero((execution >= 0) & (centre_s < end_s[execution]))
-    inside = np.sort(np.random.default_rng(0).choice(inside, min(len(inside), _MAX_POINTS), replace=False))
-    within = (centre_s[inside] - start_s[execution[inside]]) / (end_s - start_s)[execution[inside]]
+    delay_s, window_s, lag_s = recovery.response
+    centre_s = readings.start_s / 2
+    centre_s += readings.end_s / 2
+    centre_s -= delay_s + window_s / 2 + lag_s
+    # Number the readings within each execution in turn, and draw among those numbers.
+    first, last = np.searchsorted(centre_s, [start_s, end_s])
+    so_far = np.cumsum(last - first)
+    drawn = np.sort(np.random.default_rng(0).choice(so_far[-1], min(so_far[-1], _MAX_POINTS), replace=False))
+    execution = np.searchsorted(so_far, drawn, "right")
+    inside = last[execution] - (so_far[execution] - drawn)
+    within = (centre_s[inside] - start_s[execution]) / (end_s - start_s)[execution]
     time_ns = np.round(within * executions.duration_s[group] * NS_PER_S).astype(np.int64)
     return {
         "component": np.repeat(readings.components, len(inside)),

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from comppow.analysis.stitching.executions import POOLED, Executions, Indices
 from comppow.analysis.ticks import Floats
@@ -19,7 +20,11 @@ LEAD, TAIL = 0, 1
 HIDDEN = 2
 """The level of gaps that no reading can tell from the end of the kernel before them."""
 
+Levels = NDArray[np.signedinteger[Any]]
+"""Indices of levels, in half the memory where there are millions."""
+
 _MAX_MIXES, _SIZED_MIXES = 200, 8
+_SEGMENTS_AT_ONCE = 1_000_000
 _GAP_RATIO = 8.0
 _HIDDEN_GAP = 0.1
 """Of the sensor's update period."""
@@ -45,7 +50,7 @@ class Timeline:
     """Segment `i` lasts from `edges_s[i - 1]` to `edges_s[i]`; the first and the last have no end."""
 
     edges_s: Floats
-    level: Indices
+    level: Levels
     levels: tuple[Level, ...]
     hidden_s: Floats
     """For each level, the time of the hidden gaps that are counted among its segments."""
@@ -62,7 +67,10 @@ class Timeline:
     @cached_property
     def time_s(self) -> Floats:
         """The time that is truly spent at each level."""
-        time_s = np.bincount(self.level[1:-1], np.diff(self.edges_s), len(self.levels)) - self.hidden_s
+        time_s = -self.hidden_s
+        for first in range(0, len(self.edges_s) - 1, _SEGMENTS_AT_ONCE):
+            spans_s = np.diff(self.edges_s[first : first + _SEGMENTS_AT_ONCE + 1])
+            time_s += np.bincount(self.level[first + 1 :][: len(spans_s)], spans_s, len(self.levels))
         time_s[HIDDEN] = self.hidden_s.sum()
         return np.asarray(time_s, np.float64)
 
@@ -129,7 +137,9 @@ def build(executions: Executions, bins: Sequence[int], period_s: float) -> Timel
         np.float64
     )
     shared_s = np.pad(shared_s, ((0, 0), (first_mix, 0)))
-    return Timeline(edges_s, np.concatenate([[LEAD], level, [TAIL]]), tuple(levels), hidden_s, shared_s)
+    return Timeline(
+        edges_s, np.pad(level, 1, constant_values=(LEAD, TAIL)), tuple(levels), hidden_s, shared_s
+    )
 
 
 class _Sweep:
@@ -227,7 +237,7 @@ def _split(
     executions: Executions,
     execution: Indices,
     bins: Indices,
-) -> tuple[Floats, Indices]:
+) -> tuple[Floats, Levels]:
     """Cut the stretches in which one execution runs alone at the edges of its bins."""
     origin_s, width_s = edges_s[:-1].copy(), np.diff(edges_s)
     origin_s[alone] = executions.start_s[execution]
@@ -240,7 +250,13 @@ def _split(
     )
     pieces = last - first + 1
     opens = np.cumsum(pieces) - pieces
-    index = np.arange(pieces.sum()) - np.repeat(opens - first, pieces)
-    starts_s = np.repeat(origin_s, pieces) + index * np.repeat(width_s, pieces)
-    starts_s[opens] = edges_s[:-1]
-    return np.maximum.accumulate(np.append(starts_s, edges_s[-1])), np.repeat(level, pieces) + index
+    # There may be 20 million pieces, so their arrays are worked on in place.
+    index = np.arange(pieces.sum(), dtype=np.int32)
+    index -= np.repeat((opens - first).astype(np.int32), pieces)
+    with_end = np.append(pieces, 1)
+    split_s = np.repeat(np.append(width_s, 0), with_end)
+    split_s[:-1] *= index
+    split_s += np.repeat(np.append(origin_s, edges_s[-1]), with_end)
+    split_s[opens] = edges_s[:-1]
+    index += np.repeat(level.astype(np.int32), pieces)
+    return np.maximum.accumulate(split_s, out=split_s), index

@@ -178,3 +178,14 @@ def test_a_rail_is_stitched_under_its_own_name():
     (kernel,) = stitch(waveform.recording(samples)).kernels
     assert kernel.power_w == pytest.approx({"VDD_GPU_SOC": 12, "VDD_CPU_CV": 1}, rel=0.02)
     assert next(iter(kernel.power_w)) == "VDD_GPU_SOC"
+
+
+@pytest.mark.parametrize("sensor", [counted, lambda waveform, period_s: averaged(waveform, period_s, 0.004)])
+def test_a_log_that_is_worked_on_in_parts_gives_the_same_profile(sensor, monkeypatch):
+    waveform = scattered(200, 0.02, {"gemm": 600, "add": 300}, np.tile(["gemm", "add"], 100))
+    recording = waveform.recording(sensor(waveform, 0.002))
+    whole = stitch(recording)
+    monkeypatch.setattr("comppow.analysis.stitching.recovery._PART", 137)
+    for one, other in zip(whole.kernels, stitch(recording).kernels, strict=True):
+        assert other.power_w["total"] == pytest.approx(waveform.true_w(other.name), rel=0.02)
+        assert other.interval_w["total"] == pytest.approx(one.interval_w["total"], rel=1e-6)
