@@ -28,6 +28,8 @@ _MAX_SKEW_S = 30.0
 """Hosts that run no time service drift apart by about this much."""
 _MAX_OFFSET_S = 5e9
 _MATCHED_GPUS = 4
+_BORNE_OUT = 0.95
+"""A correlation that leaves a tenth of power's variance. A job that ran on beside the trace would leave far more."""
 
 Span = tuple[int, int]
 
@@ -117,6 +119,9 @@ def _by_activity(tracks: Sequence[Track], log: Span, trace: Span) -> Alignment:
             return Alignment(offset_s=0.0, uncertainty_s=2 * match.uncertainty_s, method=SAME_CLOCK)
         if match.convincing:
             return _correlated(match, apart_s)
+        stated = support(activities, -apart_s, _lateness_s(activities))
+        if overlapping and stated.convincing and stated.correlation > _BORNE_OUT:
+            return Alignment(offset_s=0.0, uncertainty_s=2 * stated.uncertainty_s, method=SAME_CLOCK)
     if shared:
         return Alignment(offset_s=0.0, uncertainty_s=0.0, method=SAME_CLOCK)
     return Alignment(
