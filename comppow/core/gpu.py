@@ -19,7 +19,8 @@ class Gpu:
     firmware: str | None = None
     compute_units: int | None = None
     power_limit_w: float | None = None
-    max_clock_mhz: float | None = None
+    max_clock_mhz: int | float | None = None
+    """A whole number stays one in JSON."""
 
 
 @dataclass(frozen=True, kw_only=True)

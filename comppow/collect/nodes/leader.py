@@ -158,7 +158,7 @@ class Allocation:
 
     def off_the_clock(self) -> list[str]:
         """The nodes whose clocks are so far from this one's that their recordings do not line up with it."""
-        return [each.node for each in self._followers if abs(each.peer.offset_ns) > _SKEW_S * NS_PER_S]
+        return sorted(each.node for each in self._followers if abs(each.peer.offset_ns) > _SKEW_S * NS_PER_S)
 
     def watch(self) -> None:
         """Notice a lost node while nothing is being asked. Call it every `BEAT_S`, from any thread."""
