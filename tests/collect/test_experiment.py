@@ -42,6 +42,12 @@ def test_no_gain_is_said_where_none_can_be_had(truth):
     assert experiment_on(VirtualJob(truth, CALM)).verdict().outcome == "no-gain"
 
 
+@pytest.mark.parametrize("seed", [222, 255])
+def test_a_cap_that_does_nothing_does_not_pass_by_being_tried_often(seed):
+    """With these seeds, the fifth trial is lucky."""
+    assert experiment_on(VirtualJob(NO_EFFECT, seed=seed)).verdict().outcome != "gain"
+
+
 def test_too_little_time_is_inconclusive_and_the_time_that_it_asks_for_settles_it():
     habits = Habits(noise=0.04)
     verdict = experiment_on(VirtualJob(KNEE, habits), max_time_s=90).verdict()

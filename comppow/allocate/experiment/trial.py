@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from comppow.core.intervals import student_t
+from comppow.core.intervals import CONFIDENCE, student_t
 from comppow.core.measurement import Measurement
 from comppow.core.sweep import Choice
 from comppow.core.verdict import Ratio
@@ -67,6 +67,11 @@ class Trial:
     planned: int
     borrowed: Noise = UNKNOWN_NOISE
     """What earlier readings showed of the noise. They never count towards the effect."""
+    looks: tuple[int, int] = (1, 1)
+    """For time and energy, how many trials have looked for a gain in it, this one included.
+
+    The chance of error is divided by that. Otherwise a cap that does nothing would pass by being tried often enough.
+    """
     differences: list[Array] = field(default_factory=list)
 
     def add(self, default: Measurement, changed: Measurement) -> None:
@@ -87,12 +92,13 @@ class Trial:
         luck = _HOPE * deviation * math.sqrt(max(1 / self.pairs - 1 / self.planned, 0))
         return as_ratios(mean - luck, final_margin(Noise(deviation, self.borrowed.freedom), self.planned))
 
-    def _summary(self) -> tuple[Array, Array, float]:
+    def _summary(self) -> tuple[Array, Array, Array]:
         mean, squares = trimmed(np.array(self.differences))
         borrowed = min(self.borrowed.freedom, _MOST_BORROWED_FREEDOM)
         freedom = self.pairs - 1 + borrowed
         deviation = np.sqrt((squares + borrowed * self.borrowed.deviation**2) / freedom)
-        return mean, deviation, student_t(freedom - 2 * int(_TRIMMED * self.pairs))
+        freedom -= 2 * int(_TRIMMED * self.pairs)
+        return mean, deviation, np.array([student_t(freedom, 1 - (1 - CONFIDENCE) / n) for n in self.looks])
 
 
 def as_ratios(mean: Array, half: Array) -> tuple[Ratio, Ratio]:

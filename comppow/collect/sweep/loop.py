@@ -123,6 +123,7 @@ class Experiment:
         self._durations_s: list[float] = []
         self._order = random.Random(self._start_ns)
         self._designs: list[Design] = []
+        self._trials = 0
         self._until_s = math.inf
         self._baseline = Choice(Setting())
 
@@ -262,8 +263,10 @@ class Experiment:
     def _try(self, plan: Plan, design: Design) -> int:
         """Run a trial until it passes or cannot. Returns the pairs that it took."""
         # Noise within one launch says nothing of that between launches.
-        trial = Trial(plan.choice, plan.pairs, UNKNOWN_NOISE if design.relaunches else self.evidence().noise)
-        goal = design.search.goal
+        noise, goal = UNKNOWN_NOISE if design.relaunches else self.evidence().noise, design.search.goal
+        self._trials += 1
+        looks = 1 if self.confirmed else self._trials
+        trial = Trial(plan.choice, plan.pairs, noise, (1 if goal.objective == "energy" else looks, looks))
         while trial.pairs < trial.planned and self._left_s > self._reading_s:
             if not self._add_pair(trial, watch=True):
                 return trial.pairs + 1
