@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 
 .PHONY: demo test lint bench docs
 
 demo: .venv/installed
 	$(BIN)/comppow demo $(ARGS)
 
+# Tests that time a real job run last, with the machine to themselves. Status 5 says that ARGS selected none.
 test: .venv/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not alone" $(ARGS)
+	$(PYTEST) $(ARGS) -m alone || test $$? = 5
 
 lint: .venv/installed
 	$(BIN)/ruff check .
