@@ -11,7 +11,7 @@ from comppow.control.entry import Claim, Entry, claim_for, this_process
 from comppow.control.limits import allowed_range, check_value, controls_of, obstacles, refusal, surroundings
 from comppow.control.registration import Tenure
 from comppow.control.status import active_leases
-from comppow.control.undo import put_back, undo
+from comppow.control.undo import earlier_w, put_back, rise_w, undo
 from comppow.control.verification import confirm_clock
 from comppow.core.errors import ComppowError, ControlError
 from comppow.core.results.changes import Change
@@ -73,7 +73,10 @@ class Lease:
         self.setting = setting
 
     def change_each(self, settings: Sequence[Setting]) -> list[Change]:
-        """As `change`, with a setting for each GPU. Returns what it wrote."""
+        """As `change`, with a setting for each GPU. Returns what it wrote.
+
+        Power caps fall before others rise, so their sum stays within the larger of the old and the new one.
+        """
         writes = self._writes(settings)
         if not writes:
             return []
@@ -174,18 +177,34 @@ class Lease:
             raise refusal(claim.gpu, write.cap, write.after, cause)
 
     def _write_all(self, writes: Sequence[_Write]) -> list[Change]:
+        writes = sorted(writes, key=lambda each: self._rise_w(each.gpu, each.cap, each.after) > 0)
         changes: list[Change] = []
         try:
             for gpu, cap, _, after in writes:
                 changes.append(self._write(gpu, cap, after))
         except ComppowError:
-            # What cannot be taken back here is still saved, and `release` reports it.
-            for gpu, cap, before, _ in reversed(writes[: len(changes) + 1]):
-                with suppress(ComppowError):
-                    if cap in gpu.claim.saved:
-                        self._write(gpu, cap, before and min(before, self._standing_w(gpu, cap) or before))
+            self._take_back(writes[: len(changes) + 1])
             raise
         return changes
+
+    def _take_back(self, writes: Sequence[_Write]) -> None:
+        """What cannot be taken back here is still saved, and `release` reports it."""
+        stuck_high = False
+        for gpu, cap, before, _ in reversed(writes):
+            if cap not in gpu.claim.saved:
+                continue
+            value = before and min(before, self._standing_w(gpu, cap) or before)
+            if stuck_high and self._rise_w(gpu, cap, value) > 0:
+                continue
+            with suppress(ComppowError):
+                self._write(gpu, cap, value)
+            stuck_high |= self._rise_w(gpu, cap, value) < 0
+
+    def _rise_w(self, gpu: _Gpu, cap: Cap, value: float | None) -> float:
+        if cap != "power_cap_w":
+            return 0
+        target_w = value or earlier_w(gpu.claim, self._standing_w(gpu, cap))
+        return rise_w(lambda claim: gpu.control, gpu.claim, target_w)
 
     def _write(self, gpu: _Gpu, cap: Cap, value: float | None) -> Change:
         claim = gpu.claim

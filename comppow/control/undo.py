@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 from comppow.control.approved import open_control
 from comppow.control.changelog import log
@@ -55,27 +56,62 @@ def put_back(control: Control, claim: Claim, cap: Cap, site: Site, standing_w: f
     return Change(action="restored", gpu=claim.gpu, control=cap, before=before, after=after, note=note)
 
 
+def earlier_w(claim: Claim, standing_w: float | None) -> float | None:
+    """The power cap that `put_back` writes."""
+    return standing_w or claim.saved.get("power_cap_w", {}).get("value")
+
+
+def rise_w(controls: Controls, claim: Claim, target_w: float | None) -> float:
+    """By how much a GPU's power cap would rise. The GPU is asked, since a killed holder's notes may be behind."""
+    try:
+        now_w = controls(claim).get("power_cap_w")
+    except Exception:  # The write will meet the same fault, and report it.
+        now_w = claim.values.get("power_cap_w")
+    return target_w - now_w if target_w and now_w else 0
+
+
+class _Restore(NamedTuple):
+    claim: Claim
+    cap: Cap
+    standing_w: float | None
+    rise_w: float
+
+
+def _in_order(entry: Entry, controls: Controls, journal: Journal | None) -> list[_Restore]:
+    """Power caps fall before others rise, so that their sum never passes a node's ceiling."""
+    restores = []
+    for claim in entry.claims:
+        standing_w = journal.standing_w(claim.key) if journal and entry.owner.kind != "site" else None
+        for cap in claim.saved:
+            rise = rise_w(controls, claim, earlier_w(claim, standing_w)) if cap == "power_cap_w" else 0
+            restores.append(_Restore(claim, cap, standing_w, rise))
+    return sorted(restores, key=lambda each: each.rise_w > 0)
+
+
 def undo(entry: Entry, controls: Controls, site: Site, journal: Journal | None) -> list[Change]:
     """Restore each control on its own. Any that fail stay in the journal, and are raised together.
 
-    The caller holds the journal's lock.
+    Only a power cap that cannot come down holds others back. The caller holds the journal's lock.
     """
     changes = []
-    for claim in entry.claims:
-        under_site = journal is not None and entry.owner.kind != "site"
-        standing_w = journal.standing_w(claim.key) if journal and under_site else None
-        for cap in list(claim.saved):
-            try:
-                changes.append(put_back(controls(claim), claim, cap, site, standing_w))
-            except Exception as error:  # Whatever a vendor's library raises must not strand the rest.
-                after = claim.saved[cap].get("value")
-                note = _reason(error, claim, cap)
-                changes.append(
-                    Change(action="restore-failed", gpu=claim.gpu, control=cap, after=after, note=note)
+    stuck_high = None
+    for claim, cap, standing_w, rise in _in_order(entry, controls, journal):
+        try:
+            if stuck_high and rise > 0:
+                raise ControlError(
+                    f"GPU {claim.gpu}'s power cap stays low until GPU {stuck_high}'s has come down."
                 )
-            else:
-                del claim.saved[cap]
-                claim.values.pop(cap, None)
+            changes.append(put_back(controls(claim), claim, cap, site, standing_w))
+        except Exception as error:  # Whatever a vendor's library raises must not strand the rest.
+            after, note = claim.saved[cap].get("value"), _reason(error, claim, cap)
+            changes.append(
+                Change(action="restore-failed", gpu=claim.gpu, control=cap, after=after, note=note)
+            )
+            if rise < 0:
+                stuck_high = claim.gpu
+        else:
+            del claim.saved[cap]
+            claim.values.pop(cap, None)
     entry.claims = [claim for claim in entry.claims if claim.saved]
     if journal:
         log(journal, entry, changes)
