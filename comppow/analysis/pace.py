@@ -37,6 +37,10 @@ class Load:
     temperature_c: float | None = None
     compute_activity_pct: float | None = None
     memory_activity_pct: float | None = None
+    limited_clock_mhz: float | None = None
+    """The median clock while its power limit held it back. None if that was seldom."""
+    hot: bool = False
+    """Whether heat slowed it down, or was close to doing so."""
 
 
 def running_total(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,7 +1,8 @@
 """Tuning a running job: test clock caps on it, hold the one that is confirmed, and test again when it changes."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -47,26 +48,26 @@ class Phase:
     """Those that were measured under each choice."""
 
 
-class Tuning:
-    """`bench` must find the job running, and not launch it again. `caps` start with the default."""
+class Steering(ABC):
+    """Tests settings on a job and holds one, phase after phase. `bench` must find the job running."""
 
-    def __init__(
-        self, session: Session, bench: StepBench, gpus: Sequence[Gpu], caps: Sequence[Setting], goal: Goal
-    ) -> None:
-        self.phases: list[Phase] = []
+    def __init__(self, session: Session, bench: StepBench) -> None:
         self.settled_ns: int | None = None
-        """When the first experiment ended."""
-        self._session, self._clock, self._bench, self._gpus = session, session.clock, bench, gpus
-        search = Search(choices=[Choice(each) for each in caps], goal=goal, max_points=_MAX_POINTS)
-        self._design = Design(search=search, live=True, eager=True, most_pairs=_MOST_PAIRS, time_s=_TEST_S)
+        """When the first test ended."""
+        self._session, self._clock, self._bench = session, session.clock, bench
         self._lane = Lane("tuner")
 
     def run(self) -> None:
         """Return when the job has ended, or the user has asked to stop."""
         try:
             while self._session.status is None:
-                self._tune_phase()
-        except (FinishedError, HaltError):
+                try:
+                    self._tune_phase()
+                except FinishedError:
+                    return
+                except (LaunchError, JobChangedError):
+                    pass  # Its steps are lost or unsteady for now. The next phase waits for them.
+        except HaltError:
             return
         finally:
             self._lane.close(self._clock.now_ns())
@@ -79,6 +80,34 @@ class Tuning:
             iterations.add("iteration", start_ns, end_ns, None)
         return pd.concat([self._lane.marks(), iterations.marks()], ignore_index=True)
 
+    @abstractmethod
+    def _tune_phase(self) -> None:
+        """Test from the start, and then `_hold` the result."""
+
+    def _hold(self, read: Callable[[], Measurement], clock_mhz: float | None) -> None:
+        """Take a reading now and then, until the job has changed."""
+        start_ns = self._clock.now_ns()
+        self._lane.enter("holding", start_ns, clock_mhz)
+        first, strays = read(), 0
+        while strays < 2:
+            held_s = (self._clock.now_ns() - start_ns) / NS_PER_S
+            if not strays:
+                self._bench.rest(min(_REST_SHARE * held_s, _LONGEST_REST_S))
+            strays = strays + 1 if _differs(first, read()) else 0
+
+
+class Tuning(Steering):
+    """Looks for the clock cap that saves most. `caps` start with the default."""
+
+    def __init__(
+        self, session: Session, bench: StepBench, gpus: Sequence[Gpu], caps: Sequence[Setting], goal: Goal
+    ) -> None:
+        super().__init__(session, bench)
+        self.phases: list[Phase] = []
+        self._gpus = gpus
+        search = Search(choices=[Choice(each) for each in caps], goal=goal, max_points=_MAX_POINTS)
+        self._design = Design(search=search, live=True, eager=True, most_pairs=_MOST_PAIRS, time_s=_TEST_S)
+
     def _tune_phase(self) -> None:
         self._session.hold(DEFAULT)
         self._lane.enter("searching", self._clock.now_ns(), None)
@@ -90,26 +119,12 @@ class Tuning:
         try:
             experiment.run(self._design)
             self.settled_ns = self.settled_ns or self._clock.now_ns()
-            self._hold(experiment.confirmed.choice if experiment.confirmed else DEFAULT)
-        except FinishedError:
-            raise
-        except (LaunchError, JobChangedError):
-            pass  # Its steps are lost or unsteady for now. The next phase waits for them.
+            choice = experiment.confirmed.choice if experiment.confirmed else DEFAULT
+            self._hold(lambda: self._bench.measure(choice), choice.setting.clock_mhz)
         finally:
             phase.end_ns = self._clock.now_ns()
             if not experiment.readings:
                 self.phases.pop()
-
-    def _hold(self, choice: Choice) -> None:
-        """Until the job has changed."""
-        start_ns = self._clock.now_ns()
-        self._lane.enter("holding", start_ns, choice.setting.clock_mhz)
-        first, strays = self._bench.measure(choice), 0
-        while strays < 2:
-            held_s = (self._clock.now_ns() - start_ns) / NS_PER_S
-            if not strays:
-                self._bench.rest(min(_REST_SHARE * held_s, _LONGEST_REST_S))
-            strays = strays + 1 if _differs(first, self._bench.measure(choice)) else 0
 
     def _note(self, status: Status) -> None:
         if status.stage != "baseline":

@@ -10,7 +10,7 @@ from comppow.control.journal import Journal
 from comppow.control.liveness import lives
 from comppow.control.site import Site
 from comppow.core.errors import ComppowError, ControlError
-from comppow.core.setting import CAPS, Cap, Setting
+from comppow.core.setting import CAPS, Cap, PowerRange, Setting
 from comppow.core.site import Limit, Owner
 from comppow.devices.caps import failure, label
 from comppow.devices.interfaces import Control, Device, Range
@@ -68,6 +68,24 @@ def allowed_range(devices: Sequence[Device], cap: Cap) -> Range:
     high = min(each.high for each in ranges)
     low = min(high, max(each.low for each in ranges))
     return Range(low, high, tuple(step for step in ranges[0].steps if low <= step <= high))
+
+
+def power_ranges(devices: Sequence[Device]) -> list[PowerRange]:
+    """Each GPU's power cap, and how far it may be moved. It may rise, as far as the device and the site allow."""
+    site, journal = surroundings(devices)
+    ranges = []
+    for device, control in zip(devices, controls_of(devices, site, journal), strict=True):
+        allowed = _permitted(control, claim_for(device), "power_cap_w", site, journal)
+        found_w = control.get("power_cap_w")
+        if not found_w:
+            raise ControlError(f"GPU {device.gpu.id} does not report its power cap, so no sum can be kept.")
+        ranges.append(PowerRange(found_w=found_w, low_w=lowest_to_try(allowed), high_w=allowed.high))
+    return ranges
+
+
+def lowest_to_try(allowed: Range) -> float:
+    """Some drivers offer caps down to zero, which no GPU can keep."""
+    return max(allowed.low, allowed.high / 5)
 
 
 def clamped(device: Device, setting: Setting) -> Setting:
@@ -141,8 +159,13 @@ def _holder(device: Device, journal: Journal) -> str | None:
 
 
 def _narrowed(control: Control, claim: Claim, cap: Cap, site: Site, journal: Journal | None) -> Range:
+    permitted = _permitted(control, claim, cap, site, journal)
+    return replace(permitted, high=min(permitted.high, control.get(cap) or math.inf))
+
+
+def _permitted(control: Control, claim: Claim, cap: Cap, site: Site, journal: Journal | None) -> Range:
     own, limit = control.range(cap), site.limits.get(cap, Limit())
-    ceilings = [own.high, limit.max, control.get(cap)]
+    ceilings = [own.high, limit.max]
     if cap == "clock_mhz":
         ceilings.append(site.locked_clock_mhz)
     elif journal:

@@ -44,3 +44,12 @@ class Setting:
         values = (self.clock_mhz, self.power_cap_w, self.comm_cus)
         parts = [label.format(value) for label, value in zip(labels, values, strict=True) if value]
         return ", ".join(parts) or "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PowerRange:
+    """One GPU's power cap as it was found, and what it may be set to."""
+
+    found_w: float
+    low_w: float
+    high_w: float

@@ -3,16 +3,36 @@
 from collections.abc import Iterator
 
 from comppow.core.results.recording import RecordingSummary
-from comppow.core.results.steering import StageClockRun, TuningReport, TuningTrial
+from comppow.core.results.steering import (
+    BalanceCause,
+    BalancedGpu,
+    BalanceReport,
+    StageClockRun,
+    TuningReport,
+    TuningTrial,
+)
 from comppow.core.text import counted
-from comppow.core.units import format_clock_cap, format_seconds
+from comppow.core.units import format_clock_cap, format_seconds, format_watts
 from comppow.present.blocks import Block, Cell, Command, Note, Numeric, Section, Table, Text
+
+_BALANCE: dict[BalanceCause, str] = {
+    "faster": "Each GPU was given its own cap, with more watts for those that the others waited for.",
+    "not-faster": "Moving watts to the slowest GPU did not make iterations faster, so the first caps stayed.",
+    "alike": "The slowest GPU ran at about the clock of the others on its node, so no watts were moved.",
+    "unlimited": "No GPU was seen to be held back by its power cap, so no watts were moved.",
+    "hot": "The slowest GPU runs hot, so it got no more watts. Have its cooling checked.",
+    "at-most": "The slowest GPU has the highest cap that it and the site allow, so no watts were moved.",
+    "unsettled": "The job was too short or too noisy to tell whether moving watts helps, so the first caps stayed.",
+    "no-steps": "No steady iterations showed in the job's optimizer, output or power, so no watts were moved.",
+}
 
 
 def steering(result: RecordingSummary) -> Iterator[Block]:
     """Nothing for a plain recording."""
     if result.tuning:
         yield Section("Tuning", list(_tuning(result.tuning)))
+    if result.balance:
+        yield Section("Power balance", list(_balance(result.balance)))
     if result.stage_clocks:
         yield Section("Stage clocks", list(_stage_clocks(result.stage_clocks, result.id)))
 
@@ -39,6 +59,33 @@ def _row(trial: TuningTrial) -> list[Cell]:
         trial.iterations,
         None if trial.energy_saving_pct is None else f"{-trial.energy_saving_pct:+z.1f}%",
         None if trial.slowdown_pct is None else f"{trial.slowdown_pct:+z.1f}%",
+    ]
+
+
+def _balance(balance: BalanceReport) -> Iterator[Block]:
+    yield Text(f"{_BALANCE[balance.cause]} The ceiling was {format_watts(balance.ceiling_w)} a node.")
+    if trial := balance.trial:
+        low, high = trial.slowdown_interval_pct
+        yield Text(
+            f"In {counted(trial.pairs, 'fresh pair')} against the first caps, the moved ones changed an iteration's "
+            f"time by {trial.slowdown_pct:+z.1f}% ({low:+z.1f}% to {high:+z.1f}%) "
+            f"and its energy by {-trial.energy_saving_pct:+z.1f}%."
+        )
+    hosts = len({gpu.host for gpu in balance.gpus}) > 1
+    titles = [Numeric(title) for title in ("First cap", "Clock at it", "Kept cap", "Clock at it")]
+    yield Table(["GPU", *titles], [_balance_row(gpu, hosts) for gpu in balance.gpus])
+    if balance.iterations:
+        yield Note(f"{counted(balance.iterations, 'iteration')} from {balance.source}.")
+
+
+def _balance_row(gpu: BalancedGpu, hosts: bool) -> list[Cell]:
+    name = f"{gpu.host}:{gpu.gpu}" if hosts else gpu.gpu
+    return [
+        f"{name} (hot)" if gpu.hot else name,
+        format_watts(gpu.start_w),
+        f"{gpu.start_clock_mhz:.0f} MHz" if gpu.start_clock_mhz else None,
+        format_watts(gpu.power_cap_w),
+        f"{gpu.clock_mhz:.0f} MHz" if gpu.clock_mhz else None,
     ]
 
 

@@ -58,6 +58,19 @@ def test_a_setting_is_held_on_every_node_until_it_is_released(cluster):
     assert caps_mhz(cluster) == free
 
 
+def test_each_gpu_of_each_node_can_have_its_own_power_cap(cluster):
+    shares = [cluster.nodes.share, *(node.share for node in cluster.others)]
+    controls = [share.node.devices[0].open_control() for share in shares]
+    controls[2].set("power_cap_w", 600)
+    ranges = cluster.nodes.power_ranges()
+    order = [0, *(int(node[1:]) - 1 for node in list(ranges)[1:])]
+    assert [each.found_w for (each,) in ranges.values()] == [[750, 750, 600, 750][rank] for rank in order]
+    cluster.nodes.hold_power([400 + 10 * rank for rank in order])
+    assert [control.get("power_cap_w") for control in controls] == [400, 410, 420, 430]
+    cluster.nodes.release()
+    assert [control.get("power_cap_w") for control in controls] == [750, 750, 600, 750]
+
+
 def test_every_node_is_read_over_the_same_span_though_their_clocks_differ_by_minutes(cluster):
     cluster.sleep(10)
     loads = cluster.nodes.loads([(START_NS + 4 * 10**9, START_NS + 6 * 10**9)])

@@ -101,3 +101,28 @@ def test_a_cap_that_is_refused_leaves_the_job_running_to_its_own_status(cli, emu
 def test_a_job_without_iterations_is_left_alone(cli):
     assert "No iterations showed" in cli("tune", "--device", "sim", "--", "true").out
     assert "no command" in cli("tune", "--device", "sim").error
+
+
+def test_under_a_ceiling_the_slow_gpu_of_an_unchanged_job_gets_the_others_watts(cli, emulate, monkeypatch):
+    node = emulate(2, period_s=0.005, chips=[{}, {"floor_v": 0.7, "top_v": 1.05}])
+    fake_amdsmi.install(monkeypatch)
+    job = node.job("--steps", 450, "--gpus", "0,1", "--barrier", sim.GEMM, sim.GEMM)
+    result = cli("tune", "--power-ceiling", "1.2kW", "--json", "--", *job).json
+    balance = result["balance"]
+    fast, slow = balance["gpus"]
+    assert (balance["outcome"], fast["start_w"], slow["start_w"]) == ("gain", 600, 600), balance
+    assert 610 < slow["power_cap_w"] <= 1200 - fast["power_cap_w"]
+    assert balance["trial"]["slowdown_pct"] < -1
+    assert "add up to 1500 W" in " ".join(result["warnings"])
+    assert f"{slow['power_cap_w']:.0f} W" in cli("show", result["id"]).out
+    assert [node.caps(index)[1] for index in (0, 1)] == [750, 750]
+
+
+def test_a_ceiling_that_cannot_be_kept_is_refused_before_the_job_runs(cli, tmp_path):
+    def tune(*options):
+        return cli("tune", "--device", "sim", *options, "--", "touch", tmp_path / "ran")
+
+    assert "at least 300 W" in tune("--power-ceiling", "200W").error
+    assert "Drop one" in tune("--power-ceiling", "600W", "--max-slowdown", "5%").error
+    assert not (tmp_path / "ran").exists()
+    assert "No steady iterations" in tune("--power-ceiling", "600W").out

@@ -1,9 +1,11 @@
 """Leading a job's nodes: a setting is held on all of them or on none, and a reading is of all or of none."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 import msgspec
 
@@ -17,7 +19,7 @@ from comppow.core.errors import ComppowError, ControlError, DeviceError
 from comppow.core.gpu import Gpu
 from comppow.core.host import host_name
 from comppow.core.results.changes import Change
-from comppow.core.setting import Cap, Setting
+from comppow.core.setting import Cap, PowerRange, Setting
 from comppow.core.text import counted
 from comppow.core.units import NS_PER_S
 from comppow.devices.interfaces import Range
@@ -36,6 +38,8 @@ Answers = list[tuple[str, Reply]]
 class _Follower:
     peer: Peer
     node: str
+    gpus: int = 0
+    """How many it looks after."""
     owed: int = 0
     """Orders that it has yet to answer."""
     reply: Reply | None = None
@@ -80,6 +84,7 @@ class Allocation:
                     taken.add((node, gpu.pci or gpu.id))
                     assigned[peer.id].append(place)
                     self.gpus += (gpu,)
+            self._followers[-1].gpus = len(assigned[peer.id])
         self.ask(messages.Assign(assigned))
         if named := self.named(problems):
             raise DeviceError(" ".join(named))
@@ -115,6 +120,26 @@ class Allocation:
             for node, reply in answers
             for change in reply.changes
         ]
+
+    def power_ranges(self) -> dict[str, tuple[PowerRange, ...]]:
+        """Each node's, in the order of `gpus`. Only within one lease do caps fall before others rise."""
+        answers = self._ask_all(messages.PowerRanges(), ControlError)
+        owners = Counter(node for node, reply in answers if reply.power_ranges)
+        if shared := [node for node, count in owners.items() if count > 1]:
+            raise ControlError(
+                f"Several comppow processes share the GPUs of {name_nodes(shared)}, so none can keep their caps "
+                "under one ceiling. Start comppow once for each node, or put it before srun."
+            )
+        return {node: reply.power_ranges for node, reply in answers if reply.power_ranges}
+
+    def hold_power(self, caps_w: Sequence[float]) -> None:
+        """Give each of `gpus` its own power cap. If this raises, each node has either its old caps or its new."""
+        with self._lock:
+            counts = {messages.OWN: len(self.share.node.gpus)}
+            counts |= {follower.peer.id: follower.gpus for follower in self._followers}
+            left = iter(caps_w)
+            order = messages.HoldPower({owner: list(islice(left, count)) for owner, count in counts.items()})
+            self._ask_all(order, ControlError)
 
     def verify(self) -> None:
         """Raise if a node is lost, or a GPU now runs above its clock cap."""

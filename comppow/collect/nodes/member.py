@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 from comppow.collect.nodes.channel import SILENCE_S, Channel, Peer, remove
-from comppow.collect.nodes.messages import End, Left, Measure, Order, Reply
+from comppow.collect.nodes.messages import OWN, End, HoldPower, Left, Measure, Order, Reply
 
 
 class Member:
@@ -36,6 +36,8 @@ class Member:
                 order = Measure(
                     [(start + self.offset_ns, end + self.offset_ns) for start, end in order.spans]
                 )
+            elif isinstance(order, HoldPower):
+                order = HoldPower({OWN: order.caps_w[self._channel.id]})
             self._channel.send(self._answer(order))
 
     def leave(self, why: str) -> None:

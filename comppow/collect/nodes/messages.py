@@ -5,9 +5,12 @@ import msgspec
 from comppow.analysis.pace import Load, Span
 from comppow.core.gpu import Gpu
 from comppow.core.results.changes import Change
-from comppow.core.setting import Cap, Setting
+from comppow.core.setting import Cap, PowerRange, Setting
 from comppow.devices.interfaces import Range
 from comppow.store.item import Meta
+
+OWN = ""
+"""Stands for the ID of the process that carries an order out."""
 
 
 class _Tagged(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
@@ -46,6 +49,16 @@ class Hold(_Tagged, frozen=True):
 
     setting: Setting
     keep_lower: bool = False
+
+
+class PowerRanges(_Tagged, frozen=True):
+    """Give each GPU's power cap, and how far it may be moved."""
+
+
+class HoldPower(_Tagged, frozen=True):
+    """Hold a power cap on each GPU, and no other. The caps are listed by the process that looks after them."""
+
+    caps_w: dict[str, list[float]]
 
 
 class Verify(_Tagged, frozen=True):
@@ -101,6 +114,7 @@ class Reply(_Tagged, frozen=True):
     error: str | None = None
     notes: tuple[str, ...] = ()
     allowed: Range | None = None
+    power_ranges: tuple[PowerRange, ...] = ()
     changes: tuple[Change, ...] = ()
     loads: tuple[Load, ...] = ()
     running: bool = False
@@ -113,5 +127,6 @@ class Left(_Tagged, frozen=True):
     why: str
 
 
-Order = Assign | Limits | Hold | Verify | Release | Measure | Record | Save | Start | Running | Stop | End
+_OfGpus = Limits | Hold | PowerRanges | HoldPower | Verify | Release | Measure
+Order = _OfGpus | Assign | Record | Save | Start | Running | Stop | End
 Message = Order | Hello | Beat | Reply | Left

@@ -1,11 +1,23 @@
 """One process's share of a job's GPUs: their lease and their readings."""
 
-from comppow.collect.nodes.messages import Hold, Limits, Measure, Order, Release, Reply, Verify
+from comppow.collect.nodes.messages import (
+    OWN,
+    Hold,
+    HoldPower,
+    Limits,
+    Measure,
+    Order,
+    PowerRanges,
+    Release,
+    Reply,
+    Verify,
+)
 from comppow.collect.sweep.gpus import Meter
 from comppow.control.entry import this_process
 from comppow.control.lease import Lease
-from comppow.control.limits import allowed_range, obstacles, without_raising
+from comppow.control.limits import allowed_range, obstacles, power_ranges, without_raising
 from comppow.core.errors import ComppowError, DeviceError
+from comppow.core.setting import Setting
 from comppow.devices.factory import Node
 
 
@@ -37,6 +49,10 @@ class Share:
                     settings, notes = without_raising(devices, setting)
                 changes = self._lease.change_each(settings)
                 return Reply(changes=tuple(changes), notes=(*notes, *self._lease.notes))
+            case PowerRanges():
+                return Reply(power_ranges=tuple(power_ranges(devices)))
+            case HoldPower(caps_w):
+                self._lease.change_each([Setting(power_cap_w=watts) for watts in caps_w[OWN]])
             case Measure(spans):
                 if self.meter is None:
                     raise DeviceError("The GPUs are not being sampled.")

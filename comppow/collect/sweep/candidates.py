@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from comppow.control.lease import allowed_range, obstacles
+from comppow.control.limits import lowest_to_try
 from comppow.core.errors import ControlError, InputError
 from comppow.core.setting import CAPS, KNOBS, Cap, Knob, Setting
 from comppow.core.workload import Workload
@@ -77,7 +78,7 @@ def candidates(
 
 def _levels(allowed: Range, step: int) -> list[float]:
     """Rising, and without the top of the range, which is the default."""
-    low = max(allowed.low, allowed.high / 5)
+    low = lowest_to_try(allowed)
     even = range(math.ceil(low / step) * step, math.ceil(allowed.high), step)
     return [level for level in sorted(allowed.steps) or even if low <= level < allowed.high]
 

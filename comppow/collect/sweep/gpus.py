@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from comppow.analysis.held_back import with_limits
 from comppow.analysis.pace import Load, Span, load_of
 from comppow.collect.sampler.capture import Capture
 from comppow.core.setting import Setting
@@ -31,4 +32,5 @@ class LocalMeter:
 
     def loads(self, spans: Sequence[Span]) -> Sequence[Load]:
         # Power comes from a counter's change, so it takes readings from before the first span.
-        return [load_of(track, spans) for track in self._capture.tracks(spans[0][0] - NS_PER_S)]
+        tracks = self._capture.tracks(spans[0][0] - NS_PER_S)
+        return [with_limits(load_of(track, spans), track, spans) for track in tracks]

@@ -49,6 +49,8 @@ _FASTEST, _FASTEST_AT_A_LIMIT = 0.99, 0.85
 """The time under a cap, over the default's. Only a GPU that throttles can gain speed, by running cooler."""
 _NEAR_POWER_LIMIT, _UNDER_TOP_CLOCK = 0.9, 0.97
 _MOST_IMPOSSIBLE = 2
+_NEAR_STRAGGLER = 0.97
+"""Of its clock. A cap that is further under it slows the straggler too."""
 
 _CHANGED, _CHANGED_IN_NOISES = 0.1, 4
 """How far the default's time or energy moves, twice in a row, when the job has become another."""
@@ -223,8 +225,15 @@ class Experiment:
         search = design.search
         if design.live:
             search = replace(search, choices=within_reach(search.choices, evidence.pool(), search.goal))
+            first = _just_under(self._straggler_clock_mhz(), search.choices)
+            if first and self._tried(design) == 1 and first not in tried:
+                return first
         choice = search.next_choice(evidence.as_readings(margin))
         return None if choice in tried else choice
+
+    def _straggler_clock_mhz(self) -> float | None:
+        """The clock of a GPU that the others wait for at the default, if the bench can tell."""
+        return None
 
     def _tried(self, design: Design) -> int:
         return len({choice for choice, _ in self.readings}.intersection(design.search.choices))
@@ -364,6 +373,16 @@ def _passing(evidence: Evidence, choice: Choice, ratios: tuple[Ratio, Ratio], go
     outcome, baseline = evidence.outcome(choice, ratios, goal)
     taken = pick([outcome], baseline) is outcome
     return outcome if taken and (outcome.gain >= WORTHWHILE or not baseline.allowed) else None
+
+
+def _just_under(clock_mhz: float | None, choices: Sequence[Choice]) -> Choice | None:
+    """The clock cap that holds faster GPUs to the slowest one's clock. It should cost next to no time."""
+    if clock_mhz is None:
+        return None
+    near = [
+        each for each in choices if _NEAR_STRAGGLER * clock_mhz <= (each.setting.clock_mhz or 0) <= clock_mhz
+    ]
+    return max(near, key=lambda each: each.setting.clock_mhz or 0, default=None)
 
 
 def _may_throttle(base: Measurement, gpus: Sequence[Gpu]) -> bool:

@@ -13,7 +13,7 @@ from comppow.core.jostling import Jostling
 from comppow.core.origin import Origin
 from comppow.core.recording import Alignment
 from comppow.core.results.base import StoredResult
-from comppow.core.results.steering import Promised, StageClockRun, TuningReport
+from comppow.core.results.steering import BalanceReport, Promised, StageClockRun, TuningReport
 from comppow.core.signals import TOTAL
 
 Energies = dict[str, float | None]
@@ -173,6 +173,7 @@ class RecordingSummary(StoredResult, frozen=True, kw_only=True, tag="recording")
     files: list[ImportedFile] | UnsetType = UNSET
     prometheus: PrometheusQuery | UnsetType = UNSET
     tuning: TuningReport | UnsetType = UNSET
+    balance: BalanceReport | UnsetType = UNSET
     stage_clocks: StageClockRun | UnsetType = UNSET
     promised: Promised | UnsetType = UNSET
 

@@ -43,6 +43,46 @@ class TuningReport(msgspec.Struct, frozen=True, kw_only=True):
     outcome: Literal["gain", "no-gain", "inconclusive"] | msgspec.UnsetType = msgspec.UNSET
 
 
+class BalancedGpu(msgspec.Struct, frozen=True, kw_only=True):
+    """One GPU's share of its node's ceiling. Clocks are those to which its cap held it."""
+
+    gpu: str
+    host: str
+    start_w: float
+    power_cap_w: float
+    start_clock_mhz: float | None
+    clock_mhz: float | None
+    hot: bool
+
+
+class BalanceTrial(msgspec.Struct, frozen=True, kw_only=True):
+    """Iterations under the moved caps, against those under the caps at the start."""
+
+    pairs: int
+    slowdown_pct: float
+    slowdown_interval_pct: Interval
+    energy_saving_pct: float
+    saving_interval_pct: Interval
+
+
+BalanceCause = Literal[
+    "faster", "not-faster", "alike", "unlimited", "hot", "at-most", "unsettled", "no-steps"
+]
+
+
+class BalanceReport(msgspec.Struct, frozen=True, kw_only=True):
+    """How `comppow tune --power-ceiling` shared each node's watts."""
+
+    ceiling_w: float
+    outcome: Literal["gain", "no-gain", "inconclusive"]
+    cause: BalanceCause
+    source: str | None
+    """What iterations were counted from."""
+    iterations: int
+    gpus: list[BalancedGpu]
+    trial: BalanceTrial | None
+
+
 class StageClockRun(msgspec.Struct, frozen=True, kw_only=True):
     """How a stage plan's clocks were written during a job."""
 

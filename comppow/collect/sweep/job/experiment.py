@@ -7,6 +7,8 @@ from typing import Protocol
 
 from comppow.allocate.experiment.trial import LEAST_PAIRS
 from comppow.allocate.search.exploration import Search
+from comppow.analysis.held_back import straggler_clock_mhz
+from comppow.analysis.pace import Load
 from comppow.collect.sweep.job.session import DEFAULT, FinishedError, LaunchError, Session, launch_of
 from comppow.collect.sweep.loop import Design, Experiment, Status
 from comppow.core.goal import Goal
@@ -26,6 +28,10 @@ class Bench(Protocol):
     @property
     def steady_since_ns(self) -> int:
         """When the first reading began."""
+
+    @property
+    def last_loads(self) -> Sequence[Load]:
+        """What each GPU did in the latest reading."""
 
     def launch(self, choice: Choice) -> Measurement:
         """Start it in a choice's environment, wait until it is steady, and take a reading."""
@@ -89,6 +95,10 @@ class JobExperiment(Experiment):
                     time_s=self._session.left_s,
                 )
             )
+
+    def _straggler_clock_mhz(self) -> float | None:
+        at_default = self._session.choice == DEFAULT
+        return straggler_clock_mhz(self._bench.last_loads) if at_default else None
 
     def _reading_of(self, choice: Choice) -> Measurement:
         if not (self._must_launch or self._relaunching):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
 
-from comppow.analysis.pace import cost_of_work
+from comppow.analysis.pace import Load, cost_of_work
 from comppow.collect.job.output import JobOutput
 from comppow.collect.sweep.gpus import Meter
 from comppow.collect.sweep.job.session import HaltError, LaunchError, Session
@@ -85,6 +85,7 @@ class LoadBench:
         self.units: tuple[str, ...] = ()
         """What the load counts: steps, which are its requests, and tokens."""
         self.steady_since_ns = 0
+        self.last_loads: Sequence[Load] = ()
         self._runs = itertools.count()
         self._session, self._meter, self._server, self._ready = session, meter, server, ready
         self._load, self._patterns, self._limited = load, patterns, limited
@@ -124,4 +125,5 @@ class LoadBench:
             raise LaunchError("The load completed no request. Check that it addresses this server.")
         self.units = tuple(unit for unit in (STEPS, TOKENS) if figures.get(unit))
         self.steady_since_ns = start_ns
+        self.last_loads = self._meter.loads([(start_ns, end_ns)])
         return cost_of_run(self._meter, figures, output, start_ns, end_ns)

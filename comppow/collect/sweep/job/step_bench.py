@@ -1,14 +1,14 @@
 """Measuring a job in blocks of steady steps, while it runs on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from comppow.analysis.iterations.steps import Steps
-from comppow.analysis.pace import cost_of_work
+from comppow.analysis.pace import Load, cost_of_work
 from comppow.collect.job.counter import StepCounter
 from comppow.collect.sweep.gpus import Meter
 from comppow.collect.sweep.job.session import (
@@ -89,6 +89,8 @@ class StepBench:
         self.steady_since_ns = 0
         self.last_steps = 0.0
         """The steps behind the latest reading."""
+        self.last_loads: Sequence[Load] = ()
+        """What each GPU did in it."""
         self._session, self._clock, self._meter, self._start = session, session.clock, meter, start
         self._pacing, self._block_s = pacing, pacing.block_s
         self._default_s = self._interval_s = 0.0
@@ -123,6 +125,16 @@ class StepBench:
         while self._clock.now_ns() < end_ns:
             self._pause()
         self._settled_ns = max(self._settled_ns, end_ns)
+
+    def settle(self) -> None:
+        """Leave out the steps that a change of caps just now has yet to reach.
+
+        A host runs a step ahead of its GPU, so what it prints or marks next still ran as before.
+        """
+        by_the_host = self.definition is not None and self.definition.source in ("marks", "output")
+        ahead_s = self._default_s if by_the_host else 0
+        settling_s = max(self._pacing.switch_s + ahead_s, _SETTLING_SHARE * self._pacing.block_s)
+        self._settled_ns = self._clock.now_ns() + round(settling_s * NS_PER_S)
 
     def launch(self, choice: Choice) -> Measurement:
         """Start the job, and pass over its loading and compilation. Returns its first steady block."""
@@ -187,7 +199,7 @@ class StepBench:
         self.last_steps = float(steps.count[steps.steady].sum())
         by_step = self.counter.definition is not None and STEPS in self.counter.definition.units
         metrics = self.counter.output.highest(spans[0][0], spans[-1][1])
-        loads = self._meter.loads(spans)
+        loads = self.last_loads = self._meter.loads(spans)
         measured = cost_of_work(loads, steps.step_s if by_step else None, steps.token_s, metrics)
         half = 2 * steps.noise / math.sqrt(steps.steady.sum())
         return replace(
@@ -197,13 +209,9 @@ class StepBench:
         )
 
     def _hold(self, choice: Choice) -> None:
-        """A host runs a step ahead of its GPU, so what it prints or marks next still ran as before."""
         if choice != self._session.choice:
             self._session.hold(choice)
-            by_the_host = self.definition is not None and self.definition.source in ("marks", "output")
-            ahead_s = self._default_s if by_the_host else 0
-            settling_s = max(self._pacing.switch_s + ahead_s, _SETTLING_SHARE * self._pacing.block_s)
-            self._settled_ns = self._clock.now_ns() + round(settling_s * NS_PER_S)
+            self.settle()
 
     def _wait_for_block(self, choice: Choice) -> Steps:
         assert self.counter

@@ -5,12 +5,10 @@ from contextlib import suppress
 
 from comppow.collect.job.launch import check_command
 from comppow.collect.nodes.leader import Allocation
-from comppow.collect.sampler.capture import useful_rate_hz
 from comppow.collect.sweep.candidates import candidates
-from comppow.collect.sweep.job.session import DEFAULT
-from comppow.collect.sweep.job.step_bench import Pacing, StepBench
-from comppow.collect.tuning import BLOCK_S, RATE_HZ, USUAL_BLOCK_S, Phase, Tuning
-from comppow.core.errors import ComppowError, ControlError, StoreError
+from comppow.collect.sweep.job.step_bench import StepBench
+from comppow.collect.tuning import Phase, Tuning
+from comppow.core.errors import ControlError, StoreError
 from comppow.core.goal import DEFAULT_MAX_SLOWDOWN, Goal
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.recommendation import Recommendations
@@ -19,10 +17,11 @@ from comppow.core.text import counted, encodable
 from comppow.core.units import format_seconds
 from comppow.core.verdict import Verdict
 from comppow.devices.factory import open_node
-from comppow.operations.advise.rigging import Rig, rigged
+from comppow.operations.advise.rigging import Rig
 from comppow.operations.recommend.from_sweep import headline_of
 from comppow.operations.record.job import Outcome
 from comppow.operations.record.nodes import allocation
+from comppow.operations.tune.running import cause_of, launched
 from comppow.store.item import Meta
 from comppow.store.results import put_result
 from comppow.store.store import Store
@@ -46,19 +45,14 @@ def tune_job(
 
 
 def _tune(store: Store, nodes: Allocation, meta: Meta, max_slowdown: float) -> Outcome:
-    node, goal, command = nodes.share.node, Goal(max_slowdown=max_slowdown), meta.command
-    caps = candidates(node.devices, ["clock_mhz"], range_of=nodes.allowed_range)
-    with rigged(store, nodes, meta, rate_hz=useful_rate_hz(node, RATE_HZ)) as rig:
-        run, session, counter, vendor = rig.run, rig.session, rig.counter(), rig.gpus[0].vendor
-        pacing = Pacing(BLOCK_S.get(vendor or "", USUAL_BLOCK_S), vendor)
-        bench = StepBench(session, rig.meter, lambda choice, like: counter, pacing)
-        tuning = Tuning(session, bench, rig.gpus, caps, goal)
-        session.launch(command, DEFAULT, "job", counter.on_line)
+    caps = candidates(nodes.share.node.devices, ["clock_mhz"], range_of=nodes.allowed_range)
+    with launched(store, nodes, meta) as (rig, bench):
+        run, session = rig.run, rig.session
+        tuning = Tuning(session, bench, rig.gpus, caps, Goal(max_slowdown=max_slowdown))
         try:
             tuning.run()
         except Exception as error:  # Whatever went wrong, it must not become the job's failure.
-            cause = str(error) if isinstance(error, ComppowError) else f"{error!r}."
-            run.warnings.append(f"{cause} The job ran on at the default clock.")
+            run.warnings.append(f"{cause_of(error)} The job ran on at the default clock.")
         rig.release()
         session.wait()
         run.warnings += rig.warnings

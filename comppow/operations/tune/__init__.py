@@ -1,0 +1,1 @@
+"""`comppow tune`. Start at `clock`, or at `ceiling` for `--power-ceiling`."""
