@@ -45,6 +45,8 @@ def test_a_user_caps_only_their_own_gpu_within_the_limits_and_the_epilog_undoes_
         f"COMPPOW_SITE={lenient} sudo -n {command} power {own} 300": "no less than 400 W",
         f"sudo -n {command} --site {lenient} power {own} 300": "in whole numbers",
         f"sudo -n {command} power {own} 700": "began under 600 W",
+        f"sudo -n {command} clock {other} 1400": "not held by a running job of yours",
+        f"sudo -n {command} clock {own} 900": "no less than 1000 MHz",
         f"{command} power {own} 500": "for sudo to run",
     }
     script = "".join(f"echo $({line} 2>&1 && echo accepted)\n" for line in refusals)

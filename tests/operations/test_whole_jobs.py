@@ -15,6 +15,7 @@ from comppow.core.results.recording import RecordingSummary
 from comppow.operations.record.spools import recover
 from comppow.store.results import get_result
 from comppow.store.store import Store
+from comppow.store.sweeps import read_sweep
 from tests import needs
 from tests.rigs import emulated_job
 from tests.rigs.cappable_node import FACTORY, CappableNode, recommendation, stored_advice
@@ -132,6 +133,53 @@ def test_comppow_on_each_node_runs_one_search_and_stops_every_share_of_the_job(c
         "n2",
     ]
     assert any(one == other < 2100 for one, other in tried)
+
+
+def test_a_user_without_root_tunes_both_nodes_under_a_ceiling_but_not_from_each_rank(cluster):
+    cluster.approve_caps("[limits]\npower_cap_w = {min = 400}")
+    job_line = cluster.job("--steps", 120, "--gpus", "0,1", "--barrier", "gemm:16384x106496x8192")
+    script = comppow(cluster, "tune", "--power-ceiling 1200W -- srun --ntasks-per-node=1", job_line)
+    by_rank = comppow(cluster, "tune", "--power-ceiling 1200W --device amd:$SLURM_LOCALID -- true")
+    script += f"\nsrun sh -c 'exec {by_rank}'"
+    job = cluster.submit(script, "-N2", "--ntasks-per-node=2", "--gres=gpu:2", user="nobody")
+
+    def sums_w():
+        with suppress(ValueError):  # The driver's file is being written.
+            return [node.power_cap_w(0) + node.power_cap_w(1) for node in cluster.nodes.values()]
+
+    until(lambda: "step 20 " in cluster.output(job) or "Error:" in cluster.output(job), 300)
+    until(lambda: all(1190 <= each <= 1200 for each in sums_w() or [0]), 5)  # A move may be under way.
+    assert cluster.wait(job) == "FAILED"
+    (tuned,) = results(cluster, job)
+    assert [(gpu["host"], gpu["start_w"]) for gpu in tuned["balance"]["gpus"]] == [
+        (node, 600) for node in ("n1", "n1", "n2", "n2")
+    ]
+    assert "Several comppow processes share the GPUs of n1, n2" in cluster.output(job)
+    assert sums_w() == [1500, 1500]
+
+
+def test_advise_keeps_its_readings_when_a_helper_is_killed_under_a_cap(cluster):
+    rank = f"srun {cluster.job('--steps', 10**6, MEMORY_BOUND)}"
+    script = comppow(cluster, "advise", "--knobs clock --duration 0.5s --max-time 5min --", rank)
+    # The script outlasts comppow, so that it is not the Epilog that restores.
+    job = cluster.submit(f"{script}\nuntil [ -e advised ]; do sleep 0.2; done", "-N2", "--gres=gpu:1")
+    tried = set()
+
+    def on_a_second_cap():
+        with suppress(TypeError):  # The driver's file is being written.
+            tried.add(clocks_mhz(cluster)[1])
+        return len(tried - {2100}) > 1
+
+    until(on_a_second_cap, 300)
+    process_of(job, "n2", "import helper").kill()
+    until(lambda: not any(list(node.journal.glob("*.pulse")) for node in cluster.nodes.values()), 30)
+    assert clocks_mhz(cluster) == [2100, 2100]
+    (advice,) = until(lambda: results(cluster, job), 120)
+    (cluster.root / "advised").touch()
+    cluster.wait(job)
+    assert "On n2: comppow stopped answering." in json.dumps(advice)
+    points = read_sweep(Store(cluster.store).get(advice["sweep_id"])).points
+    assert {point.setting.clock_mhz for point in points} & tried
 
 
 @pytest.mark.parametrize("refusing", [False, True])
