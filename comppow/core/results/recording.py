@@ -147,6 +147,7 @@ class CommandFields(TypedDict, total=False):
     files: Sequence[ImportedFile]
     prometheus: PrometheusQuery
     tuning: TuningReport
+    balance: BalanceReport
     stage_clocks: StageClockRun
     promised: Promised
 
