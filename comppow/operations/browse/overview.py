@@ -1,7 +1,7 @@
 """What the whole store shows: where its energy went, the best savings, and the largest findings."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -57,11 +57,12 @@ class Overview:
 def overview_of(items: Sequence[Item]) -> Overview:
     """Sum up a store's items, which come newest first."""
     recordings = [item for item in items if item.kind == "recording"]
-    all_metered = list(_metered(recordings))
+    all_metered = list(filter(None, map(_metered, recordings)))
     metered = [each for each in all_metered if each.item.meta.origin != "simulated"] or all_metered
-    energy_j: Counter[str] = Counter()
+    energy_j: dict[str, float] = defaultdict(float)
     for each in metered:
-        energy_j.update(each.energy_j)
+        for part, joules in each.energy_j.items():
+            energy_j[part] += joules
     # The gaps between a profile's runs are deliberate, and are no waste.
     profiled = {
         source
@@ -81,13 +82,13 @@ def overview_of(items: Sequence[Item]) -> Overview:
     )
 
 
-def _metered(recordings: Sequence[Item]) -> Iterator[Metered]:
-    for item in recordings:
-        fields = _fields(item)
-        known = {part: joules for part, joules in (fields.energy_j or {}).items() if joules}
-        parts = (*DIES, CCD) if known.keys() >= set(DIES) else (TOTAL,)
-        if energy_j := {part: known[part] for part in parts if part in known}:
-            yield Metered(item, energy_j, fields.duration_s)
+@lru_cache(maxsize=100_000)
+def _metered(item: Item) -> Metered | None:
+    fields = _fields(item)
+    known = {part: joules for part, joules in (fields.energy_j or {}).items() if joules}
+    parts = (*DIES, CCD) if known.keys() >= set(DIES) else (TOTAL,)
+    energy_j = {part: known[part] for part in parts if part in known}
+    return Metered(item, energy_j, fields.duration_s) if energy_j else None
 
 
 def _savings(items: Sequence[Item]) -> list[Saving]:
