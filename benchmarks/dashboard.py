@@ -1,6 +1,7 @@
 """The dashboard in real Chromium: on 8 GPUs for an hour at 1 kHz, on 10,000 items, and under 20 users. Made-up data."""
 
 import json
+import os
 import shutil
 import statistics
 import tempfile
@@ -75,6 +76,12 @@ def ask_for_page(url, search):
     return time.perf_counter() - start, sound
 
 
+def cpu_s(process):
+    """The CPU time that a process has used, which other work on the machine changes far less than the time taken."""
+    user_ticks, system_ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def time_to(page, action, selector):
     start = time.perf_counter()
     action()
@@ -101,7 +108,11 @@ def timeline(browser, store):
             for centre in (PEAK_AT_S, 2500)
             for width in (1800, 300, 60, 15, 2, 0.1, 1e-4)
         ]
+        before_s = cpu_s(server)
         zooms_ms = [page.evaluate(ZOOM, span) for span in spans]
+        print(
+            f"Zoom, the server's CPU time: {1000 * (cpu_s(server) - before_s) / len(spans):.0f} ms on average"
+        )
         served_ms = [
             1000 * ask_for_page(url, f"?view=timeline&from={low}&to={high}")[0] for low, high in spans
         ]
