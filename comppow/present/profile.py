@@ -69,7 +69,8 @@ def kernel_figures(result: ProfileSummary, kernel: KernelProfile) -> Iterator[Bl
     if kernel.flops:
         figures["Arithmetic"] = f"{kernel.flops / kernel.duration_s / 1e12:,.4g} TFLOP/s"
     if kernel.flops and kernel.memory_bytes:
-        figures[f"FLOP per byte ({kernel.bytes_origin})"] = f"{kernel.flops / kernel.memory_bytes:,.0f}"
+        basis = "theoretical" if kernel.bytes_origin == "theoretical" else "counted"
+        figures[f"FLOP per byte ({basis})"] = f"{kernel.flops / kernel.memory_bytes:,.0f}"
     yield Figures(figures)
     for part in kernel.parts:
         yield Text(f"{part.name} ends after {format_seconds(part.end_s)}.")
