@@ -1,4 +1,5 @@
 import math
+import shlex
 
 import pytest
 
@@ -7,7 +8,7 @@ from comppow.collect.tuning import Tuning
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
 from comppow.core.setting import Setting
-from tests.rigs import fake_amdsmi, virtual_job
+from tests.rigs import amd_tree, fake_amdsmi, virtual_job
 from tests.rigs import simulated_loop as sim
 from tests.rigs.simulation import random_chip
 
@@ -126,3 +127,16 @@ def test_a_ceiling_that_cannot_be_kept_is_refused_before_the_job_runs(cli, tmp_p
     assert "Drop one" in tune("--power-ceiling", "600W", "--max-slowdown", "5%").error
     assert not (tmp_path / "ran").exists()
     assert "No steady iterations" in tune("--power-ceiling", "600W").out
+
+
+def test_a_move_that_is_refused_leaves_the_job_running_under_the_ceiling(cli, emulate, monkeypatch):
+    node = emulate(2, period_s=0.005, chips=[{}, {"floor_v": 0.7, "top_v": 1.05}])
+    fake_amdsmi.install(monkeypatch)
+    faults = amd_tree.device_folder(node.sysfs, 1) / "fake_faults"
+    caps = " ".join(str(amd_tree.hwmon_folder(node.sysfs, index) / "power1_cap") for index in (0, 1))
+    job = shlex.join(node.job("--steps", 100, "--gpus", "0,1", "--barrier", sim.GEMM, sim.GEMM))
+    script = f"echo refuse-power >{faults}; {job}; echo caps $(cat {caps}); rm {faults}; exit 3"
+    result = cli("tune", "--power-ceiling", "1200W", "--", "sh", "-c", script)
+    assert (result.status, "caps 600000000 600000000" in result.out) == (3, True)
+    assert "ran on under the ceiling" in result.err
+    assert [node.caps(index)[1] for index in (0, 1)] == [750, 750]
