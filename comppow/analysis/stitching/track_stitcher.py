@@ -152,7 +152,7 @@ class TrackStitcher:
             share = executions.time_s[-len(pooled) :].sum() / executions.time_s.sum()
             self.warnings.append(
                 f"GPU {self._track.gpu.id}: the {MAX_KERNELS} kernels that take most time are listed. "
-                f"The rest, {share:.1%} of kernel time, count towards their classes only."
+                f"The rest, {100 * share:.2g}% of kernel time, count towards their classes only."
             )
         return executions
 
