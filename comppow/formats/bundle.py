@@ -1,6 +1,7 @@
 """A validation bundle: `doctor`'s report, with the recording of its known loads inside."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,10 @@ def pack(recording: Recording) -> Bundled:
 
 def read(path: Path) -> Reading[Recording]:
     """The recording in a bundle."""
-    return Reading(path, "validation bundle", read_report(path)[1])
+    report, recording = read_report(path)
+    if report.validation:
+        recording = replace(recording, warnings=report.validation.doubts)
+    return Reading(path, "validation bundle", recording)
 
 
 def read_report(path: Path) -> tuple[Report, Recording]:

@@ -95,7 +95,7 @@ def _summary(profile: Profile, raw: Item, name: str | None) -> ProfileSummary:
         command=raw.meta.command,
         sources=(raw.id,),
         partial=raw.meta.partial,
-        warnings=profile.warnings,
+        warnings=tuple(dict.fromkeys([*profile.warnings, *raw.meta.warnings])),
         kernels=profile.kernels,
         classes=profile.classes,
         families=profile.families,

@@ -191,6 +191,14 @@ def test_a_bundle_replays_to_the_same_source_and_verdicts(bundles, bundle, tmp_p
         assert sensor.info.source == gpu.source
 
 
+def test_a_failed_check_is_told_on_import_and_on_stitching(cli, bundles, tmp_path):
+    bundle = json.loads(gzip.decompress(bundles["nvidia"].read_bytes()))
+    bundle["validation"]["checks"][0] |= {"outcome": "fail", "reason": "HBM is frozen."}
+    (tmp_path / "failed.json").write_text(json.dumps(bundle))
+    assert "HBM is frozen." in cli("import", tmp_path / "failed.json").err
+    assert "HBM is frozen." in cli("stitch").err
+
+
 @pytest.mark.parametrize(("vendor", "limit_w"), [("amd", 750), ("nvidia", 700)])
 def test_a_bundle_imports_with_its_gpu_its_kernels_and_its_loads(cli, bundles, vendor, limit_w):
     recording = cli("import", bundles[vendor], "--json").json

@@ -120,6 +120,12 @@ class Validation(msgspec.Struct, frozen=True, kw_only=True):
     recording: str | UnsetType = UNSET
     """The ID of the stored recording."""
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """The failed checks, as warnings for whoever uses the recording."""
+        failed = (each.reason for each in self.checks if each.outcome == "fail")
+        return tuple(f"This GPU failed `comppow doctor --validate`. {reason}" for reason in failed)
+
 
 class Diagnosis(Result, frozen=True, kw_only=True, tag="doctor"):
     """What a node can read and set, why not, and what to do about it."""

@@ -40,10 +40,11 @@ def validate(
     period_s = gpu.update_period_s or _UNKNOWN_PERIOD_S
     cached = signals.energy(signals.IOD) in gpu.signals
     recording, cap_mhz = run_loads(node, period_s, cached=cached, capped=try_cap, progress=progress)
-    meta = Meta(kind="recording", origin=node.origin, command=("comppow", "doctor", "--validate"))
-    item = save_recording(store, recording, meta, progress=progress)
     progress("Judging", None)
     validation = judge(recording, gpu, cap_mhz)
+    command = ("comppow", "doctor", "--validate")
+    meta = Meta(kind="recording", origin=node.origin, command=command, warnings=validation.doubts)
+    item = save_recording(store, recording, meta, progress=progress)
     bundle = replace(at_rest, validation=validation, recording=pack(recording))
     save_report(bundle, report)
     return replace(
