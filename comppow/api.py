@@ -6,6 +6,7 @@ Slowdowns are fractions: 0.05 is 5%.
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from comppow.core.arguments import require
 from comppow.core.errors import InputError
@@ -36,6 +37,8 @@ def import_files(
     """
     from comppow.operations.importing import files
 
+    if hasattr(paths, "to_csv"):
+        raise InputError("`import_files` takes paths. Save the table first, as with `table.to_csv(path)`.")
     return files.import_files(
         _opened(store),
         [paths] if isinstance(paths, str | os.PathLike) else paths,
@@ -143,17 +146,23 @@ def recommend(
 
 
 def advise(
-    item: Item | str,
+    item: Item | PathLike,
     *,
     max_slowdown: float | None = DEFAULT_MAX_SLOWDOWN,
     name: str | None = None,
     store: Store | PathLike | None = None,
 ) -> Item:
-    """Say what to do about a recording, a profile or a sweep: waste to remove, or a setting. Returns the advice."""
-    from comppow.operations.advise.recorded import advise_item
+    """Say what to do about a recording, a profile or a sweep: waste to remove, or a setting. Returns the advice.
 
+    A file is imported first. As on the command line, it wins over an item of the same name.
+    """
+    from comppow.operations.advise.recorded import advise_files, advise_item
+
+    goal = _goal(max_slowdown, "energy", 0.0)
+    if isinstance(item, os.PathLike) or (isinstance(item, str) and os.path.lexists(item)):
+        return advise_files(_opened(store), [Path(item)], goal, name=name)
     opened, reference = _located(item, store)
-    return opened.get(advise_item(opened, reference, _goal(max_slowdown, "energy", 0.0), name=name).id)
+    return advise_item(opened, reference, goal, name=name)
 
 
 def _opened(store: Store | PathLike | None) -> Store:

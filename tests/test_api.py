@@ -51,7 +51,18 @@ def test_mistakes_are_named(table, tmp_path):
     with pytest.raises(comppow.ComppowError, match=r"for 5%, give 0\.05"):
         comppow.recommend(table, max_slowdown=5)
     with pytest.raises(comppow.ComppowError, match="import_files"):
-        comppow.advise(tmp_path / "sweep.csv")
+        comppow.recommend(tmp_path / "sweep.csv")
+    with pytest.raises(comppow.ComppowError, match="takes paths"):
+        comppow.import_files(table.table("points"))
+
+
+def test_advice_on_a_file_is_for_the_file_as_it_is_now(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for best_mhz in (1200, 1100):
+        Path("t.csv").write_text(f"workload,clock_mhz,time_s,energy_j\nw,1400,1,100\nw,{best_mhz},1.01,80\n")
+        for given in ("t.csv", Path("t.csv")):
+            (found,) = comppow.advise(given).document()["recommendations"]
+            assert found["setting"]["clock_mhz"] == best_mhz
 
 
 def test_an_item_displays_as_its_summary_and_its_text_stays_text(table):

@@ -30,6 +30,9 @@ class Block:
         """The stored recording, after the block. Where ranks share one, only the last to end gets it."""
         self._marker = marker
 
+    def __repr__(self) -> str:
+        return f"<Recording {self.id}: {self.item.meta.headline if self.item else 'not yet stored'}>"
+
     def _repr_html_(self) -> str | None:
         return self.item._repr_html_() if self.item else None
 
