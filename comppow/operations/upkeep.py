@@ -19,6 +19,17 @@ _LARGEST_SHOWN = 10
 _Entry = Item | Damaged
 
 
+class NeededError(StoreError):
+    """Items that would stay were made from one that is to be removed."""
+
+    def __init__(self, users: Sequence[str]) -> None:
+        self.users = users
+        super().__init__(
+            f"Nothing was removed, since {counted(len(users), 'other item')} would break. "
+            f"To remove them too, add: {' '.join(users)}"
+        )
+
+
 def store_usage(store: Store) -> StoreUsage:
     """The room that each kind of item takes, and the largest items."""
     sized = sorted(map(_sized, _entries(store).values()), key=lambda each: -each.size_bytes)
@@ -71,10 +82,7 @@ def remove_items(store: Store, references: Sequence[str], *, confirmed: bool) ->
         for each in needed:
             users[each].add(item_id)
     if broken := sorted(upkeep.needed_by(chosen, users).keys() - chosen):
-        raise StoreError(
-            f"Nothing was removed, since {counted(len(broken), 'other item')} would break. "
-            f"To remove them too, add: {' '.join(broken)}"
-        )
+        raise NeededError(broken)
     return _removal(entries, chosen, {}, confirmed=confirmed)
 
 

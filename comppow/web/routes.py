@@ -9,7 +9,7 @@ from pathlib import Path
 import flask
 
 from comppow.core.errors import ComppowError
-from comppow.operations.upkeep import remove_items, rename_item
+from comppow.operations.upkeep import NeededError, remove_items, rename_item
 from comppow.store.draft import to_json
 from comppow.store.store import Store
 from comppow.web import exports, uploads
@@ -47,6 +47,13 @@ def add_routes(server: flask.Flask, ask: Ask) -> None:
             return flask.Response("This dashboard is read-only.", 403, mimetype="text/plain")
         try:
             return _json(_CHANGES[name](request.store, flask.request))
+        except NeededError as error:
+            names = ", ".join(
+                f"{item.kind} {item.name or item.id}" for item in map(request.store.get, error.users)
+            )
+            return flask.jsonify(
+                error=f"These were made from it, and would go too: {names}.", users=error.users
+            )
         except ComppowError as error:
             return flask.jsonify(error=str(error))
 
@@ -60,7 +67,7 @@ def add_routes(server: flask.Flask, ask: Ask) -> None:
 _CHANGES: dict[str, Callable[[Store, flask.Request], object]] = {
     "upload": lambda store, sent: uploads.receive(store, sent.files.getlist("files")),
     "rename": lambda store, sent: rename_item(store, sent.form["id"], sent.form["name"]),
-    "remove": lambda store, sent: remove_items(store, [sent.form["id"]], confirmed=True),
+    "remove": lambda store, sent: remove_items(store, sent.form.getlist("id"), confirmed=True),
 }
 
 

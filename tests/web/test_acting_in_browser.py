@@ -103,6 +103,13 @@ def test_the_stored_goal_and_host_power_are_shown_and_kept_as_the_slider_moves(p
     shutil.rmtree(advice.path)
 
 
+def test_a_decimal_comma_is_not_dropped(page, url):
+    visit(page, f"{url}?id=table")
+    type_into(page, "Most slowdown", "1,5")
+    expect(page.get_by_role("spinbutton", name="Most slowdown")).to_have_value("1.5")
+    expect(page.locator(".export pre")).to_contain_text("clock_mhz=1300")
+
+
 def test_a_number_that_cannot_be_used_is_reported(page, url, cli, shared_store, tmp_path):
     visit(page, f"{url}?id=table")
     type_into(page, "Most slowdown", "-3")
@@ -151,6 +158,19 @@ def test_an_item_is_renamed_and_removed_unless_read_only(page, url, shared_store
     page.get_by_role("dialog").get_by_role("button", name="Remove").click()
     expect(page.locator("h1")).to_have_text("Overview")
     assert not item.path.exists()
+
+
+def test_an_item_is_removed_with_what_was_made_from_it(page, url, shared_store, files):
+    item = import_files(shared_store, [files / "log.csv"])
+    advice = comppow.advise(item, name="its advice")
+    visit(page, f"{url}?id={item.id}")
+    page.get_by_role("button", name="Remove").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(page.get_by_role("dialog")).to_contain_text("its advice")
+    assert item.path.exists()
+    page.get_by_role("button", name="Remove all 2").click()
+    expect(page.locator("h1")).to_have_text("Overview")
+    assert (item.path.exists(), advice.path.exists()) == (False, False)
 
 
 def test_pickers_and_the_overview_find_items_beyond_the_newest_300(page, url, shared_store, files):

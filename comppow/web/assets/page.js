@@ -118,6 +118,13 @@
     typing = setTimeout(() => comppow.redraw({}), TYPING_PAUSE_MS);
   });
 
+  // A browser drops a comma from a number box without a word, which would turn 1,5 into 15.
+  document.addEventListener("beforeinput", (event) => {
+    if (event.target.type !== "number" || !event.data?.includes(",")) return;
+    event.preventDefault();
+    document.execCommand("insertText", false, event.data.replace(",", "."));
+  }, true);
+
   // Dash names a dropdown by its value alone, and a screen reader needs to hear what it is for.
   new MutationObserver(() => {
     for (const button of document.querySelectorAll("fieldset button.dash-dropdown")) {

@@ -60,14 +60,20 @@
   };
 
   // Asks before a change. The dialog stays open, with the reason, if the server refuses.
+  // Where other items stand in the way, it offers to take them too.
   function confirmChange(verb, question, change, done) {
     const refusal = element("p", { className: "problem", role: "alert", hidden: true });
     const cancel = element("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-    const form = element("form", {}, question, refusal, element("div", { className: "buttons" }, element("button", {}, verb), cancel));
+    const proceed = element("button", {}, verb);
+    const form = element("form", {}, question, refusal, element("div", { className: "buttons" }, proceed, cancel));
+    const others = [];
     const dialog = element("dialog", { ariaLabel: verb, onclose: () => dialog.remove() }, form);
     form.onsubmit = async (event) => {
       event.preventDefault();
-      const answer = await comppow.ask(verb.toLowerCase(), { method: "POST", body: new URLSearchParams(change()) });
+      const body = new URLSearchParams(change());
+      for (const id of others) body.append("id", id);
+      const answer = await comppow.ask(verb.toLowerCase(), { method: "POST", body });
+      if (answer.users) proceed.textContent = `${verb} all ${1 + others.push(...answer.users)}`, cancel.focus();
       Object.assign(refusal, { textContent: answer.error, hidden: !answer.error });
       if (!answer.error) dialog.close(), done();
     };
