@@ -10,7 +10,7 @@ from comppow.core.goal import OBJECTIVES, Goal
 from comppow.core.recommendation import WORTHWHILE_GAIN
 from comppow.core.setting import CAPS, Setting
 from comppow.core.signals import XCD
-from comppow.core.sweep import Choice
+from comppow.core.sweep import Choice, format_changes
 from comppow.core.text import counted
 from comppow.core.units import format_seconds
 from comppow.core.verdict import Verdict
@@ -78,14 +78,16 @@ def against_change(judged: Mapping[Choice, Outcome], baseline: Choice, goal: Goa
     return NoChange("no-gain", f"Change nothing: {why}.")
 
 
-def after_experiment(verdict: Verdict, from_rows: NoChange | None) -> NoChange:
+def after_experiment(verdict: Verdict, from_rows: NoChange | None, pool: Pool) -> NoChange:
     """Why an experiment advised no setting. What its rows say is more exact, where that agrees."""
     goal = verdict.goal
     bounds = f" within {goal.bounds}" if goal.bounds else ""
     if verdict.outcome == "no-gain":
         if from_rows and from_rows.outcome == "no-gain":
             return from_rows
-        why = f"no setting cuts {OBJECTIVES[goal.objective]} by enough to matter{bounds}"
+        knobs = dict.fromkeys(knob for choice in pool.measurements for knob in choice.changes(pool.baseline))
+        tried = format_changes(tuple(knobs)) if len(knobs) == 1 and set(knobs) <= set(CAPS) else "setting"
+        why = f"no {tried} cuts {OBJECTIVES[goal.objective]} by enough to matter{bounds}"
         return NoChange("no-gain", f"Change nothing: {why}.")
     hope = Choice(verdict.setting, tuple(sorted(verdict.env.items())))
     subject = "any setting" if hope == Choice(Setting()) else hope

@@ -63,7 +63,7 @@ def _advise_on(
         chosen, kept = confirmed(verdict, pooled), None
         judged[chosen.choice] = chosen
     elif verdict:
-        chosen, kept = judged[pooled.baseline], reasons.after_experiment(verdict, kept)
+        chosen, kept = judged[pooled.baseline], reasons.after_experiment(verdict, kept, pooled)
     critical = pairs.criticality(subject.workload, pooled.base, hint)
     affinity = affinity_of(subject.workload, pooled.base, critical.operation if critical else None)
     comm_cus = chosen.choice.setting.comm_cus

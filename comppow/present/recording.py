@@ -223,10 +223,8 @@ def _notes(result: RecordingSummary, hosts: bool) -> Iterator[str]:
     if result.alignment:
         within_s = result.alignment.uncertainty_s
         spread = f" +/- {format_seconds(within_s)}" if within_s else ""
-        yield (
-            f"Clock offset added to the samples: {result.alignment.offset_s:+.6f} s{spread} "
-            f"({result.alignment.method})."
-        )
+        added = f"{result.alignment.offset_s:+.6f}".rstrip("0").rstrip(".")
+        yield f"Clock offset added to the samples: {added} s{spread} ({result.alignment.method})."
     if result.trace:
         yield result.trace.summary
     if any(gpu.energy_j and gpu.time_s for gpu in result.gpus):

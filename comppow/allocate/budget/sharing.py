@@ -67,7 +67,7 @@ class Sharing:
             raise InputError(
                 f"A budget of {budget_w:,.0f} W cannot be met: the least feasible is {self.least_w:,.0f} W, "
                 f"with every GPU at its lowest known cap and {self._rack.non_gpu_w:,.0f} W of other load. "
-                "Raise --watts, sweep lower caps, or switch nodes off."
+                "Raise the budget, sweep lower caps, or switch nodes off."
             )
         room_w = budget_w * (1 - self._rack.margin) - self._rack.non_gpu_w + 1e-6
         equal_w = self._highest_cap(lambda cap_w: self._equal_cost(cap_w) <= room_w)

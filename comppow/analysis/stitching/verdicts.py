@@ -15,7 +15,7 @@ Beside an external meter, every wrong fit of an A100's readings had rivals furth
 """
 MIN_COVERAGE = 0.75
 MIN_SIGHTINGS = 3
-PROFILE_IT = "`comppow profile` runs a kernel in bursts that can be resolved."
+PROFILE_IT = "`comppow profile` resolves a kernel by running it alone."
 
 _FINE_TOLERANCE = 0.01
 _LEAST_WINDOW = 0.1
@@ -114,6 +114,14 @@ def _period(recovery: Recovery) -> str:
     return format_seconds(float(f"{recovery.readings.period_s:.3g}"))
 
 
+def _slowness(recovery: Recovery) -> str:
+    """What blurs the readings most."""
+    blur_s = recovery.response.window_s + recovery.response.lag_s
+    if blur_s > 2 * recovery.readings.period_s:
+        return f"averages over about {format_seconds(float(f'{blur_s:.2g}'))}"
+    return f"updates every {_period(recovery)}"
+
+
 def _widened(estimate: Estimate, pooled_share: Floats) -> Estimate:
     extra_w = _UNLIKE_KERNELS * pooled_share[:, None] * estimate.power_w
     return Estimate(estimate.power_w, estimate.low_w - extra_w, estimate.high_w + extra_w)
@@ -129,8 +137,7 @@ def _verdict(recovery: Recovery, estimate: Estimate, row: int, assuming: Assumpt
     readings = recovery.readings
     if not _spread(estimate)[row] <= TOLERANCE:
         return refusal(
-            f"Anything from {low_w[0]:,.0f} to {high_w[0]:,.0f} W fits: a sensor that updates every "
-            f"{_period(recovery)} does not tell it from what runs around it. {PROFILE_IT}"
+            f"Anything from {low_w[0]:,.0f} to {high_w[0]:,.0f} W fits: the sensor {_slowness(recovery)}. {PROFILE_IT}"
         )
     return Verdict(
         dict(zip(readings.components, power_w.tolist(), strict=True)),
