@@ -118,3 +118,12 @@ def test_a_long_evaluation_runs_at_the_default_and_is_waited_out():
 def test_a_deadline_that_the_default_misses_by_far_is_not_met_by_a_cap():
     verdict = experiment_on(VirtualJob(KNEE, CALM), Goal(max_slowdown=None, deadline_s=0.3)).verdict()
     assert (verdict.outcome, verdict.setting) == ("no-gain", Setting())
+
+
+def test_a_short_test_is_spent_on_clock_caps_before_power_caps():
+    powers = {
+        Setting(power_cap_w=watts): ((350 / watts) ** 0.5, watts / 350) for watts in range(200, 350, 10)
+    }
+    tried = [choice.setting for choice, _ in experiment_on(VirtualJob(KNEE | powers), max_time_s=90).readings]
+    caps = [each for each in dict.fromkeys(tried) if each != Setting()]
+    assert [bool(each.clock_mhz) for each in caps[:2]] == [True, True]

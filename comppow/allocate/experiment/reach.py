@@ -8,11 +8,14 @@ from comppow.core.goal import Goal
 from comppow.core.measurement import Measurement
 from comppow.core.setting import CAPS, Cap
 from comppow.core.sweep import Choice
-from comppow.models.binding import may_bind
+from comppow.models.binding import faults, may_bind
 from comppow.models.pooling import Pool, half_widths
 
 _LARGEST_STEP = 0.7
 """Of the lowest cap so far. One step then slows a job by 43% at the worst, and two halve the clock."""
+_CLOCKS_FIRST = 3
+"""Clock caps that are read before any power cap. A power cap holds back only a job's peaks, which are where it
+needs its clock, so a short test is better spent on clocks."""
 
 
 def within_reach(choices: Sequence[Choice], pool: Pool, goal: Goal) -> list[Choice]:
@@ -26,9 +29,14 @@ def within_reach(choices: Sequence[Choice], pool: Pool, goal: Goal) -> list[Choi
         levels = {cap: level for cap in CAPS if (level := getattr(choice.setting, cap))}
         return len(levels) == 1 and all(level > floors[cap] for cap, level in levels.items())
 
-    return [
-        each for each in choices if each in pool.measurements or (reachable(each) and may_bind(each, pool))
-    ]
+    fresh = {
+        each for each in choices if each not in pool.measurements and reachable(each) and may_bind(each, pool)
+    }
+    clocks = {each for each in fresh if each.setting.clock_mhz}
+    read = [each for each in pool.measurements if each.setting.clock_mhz and each != pool.baseline]
+    if clocks and len(read) < _CLOCKS_FIRST and not faults(pool).keys() & read:
+        fresh = clocks
+    return [each for each in choices if each in pool.measurements or each in fresh]
 
 
 def _floor(cap: Cap, choices: Sequence[Choice], pool: Pool, goal: Goal) -> float:
