@@ -125,6 +125,12 @@ def notes(chosen: Outcome, judged: Mapping[Choice, Outcome], pool: Pool, goal: G
 
 
 def _on_noise(chosen: Outcome, pool: Pool, goal: Goal) -> Iterator[str]:
+    if pool.cut_short:
+        others = f" and {len(pool.cut_short) - 1} more" if len(pool.cut_short) > 1 else ""
+        yield (
+            f"Left out: {pool.cut_short[0]}{others}. No cap makes work so much faster, so a run was cut short or "
+            "did other work."
+        )
     if pool.outlying:
         repeats = "its repeats" if len(pool.outlying) == 1 else "their repeats"
         others = " and elsewhere" if len(set(pool.outlying)) > 1 else ""

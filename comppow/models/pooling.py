@@ -38,6 +38,8 @@ class Pool:
     """The highest reading of each metric, which is what a limit is held to."""
     outlying: tuple[Choice, ...] = ()
     """The choice of each reading that was left out as an outlier."""
+    cut_short: tuple[Choice, ...] = ()
+    """From `with_trend`: choices that were left out, since no cap makes work so much faster."""
     scatter: Scatter | None = None
     """From `with_trend`, where nothing was repeated."""
     baseline_excess: float | None = None

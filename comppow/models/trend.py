@@ -6,6 +6,8 @@ shape exactly, so it is not taken for noise.
 
 import math
 from dataclasses import replace
+from heapq import nlargest
+from statistics import median_low
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +29,8 @@ _FREEDOM_PER_PARAMETER = 1.5
 _EXACT = 1e-6
 _COLD = 0.03
 """A baseline so much slower than the mildest cap, and beyond the noise, was disturbed. No cap gains so much."""
+_CUT_SHORT = 0.7
+"""Of the usual time. In the public sweeps, noise makes no cap seem more than 24% faster."""
 _THROTTLED = 0.97
 """A GPU under this share of the clock that it may reach is at a limit, where a cap can steady it."""
 
@@ -34,8 +38,11 @@ _THROTTLED = 0.97
 def with_trend(pool: Pool) -> Pool:
     """Add the noise that the curve shows, and mend a lone baseline that lies far above it.
 
-    A pool that knows its noise, or has too few caps along one knob, is returned as it is.
+    Runs that were cut short are left out first. That is all for a pool that knows its noise, or has too few caps
+    along one knob.
     """
+    if cut_short := tuple(each for each in pool.measurements if _was_cut_short(each, pool)):
+        pool = replace(pool.only(pool.measurements.keys() - cut_short), cut_short=cut_short)
     if len(pool.measurements) <= _LEAST_CAPS or any(
         each.time_interval_s for each in pool.measurements.values()
     ):
@@ -65,6 +72,16 @@ def with_trend(pool: Pool) -> Pool:
     if pool.base.time_s > smooth_s[-1] * (1 + _COLD + doubt) and not _throttles(pool, cap, levels[-1]):
         return _with_baseline_on_curve(pool, cap, levels, smooth_s)
     return pool
+
+
+def _was_cut_short(choice: Choice, pool: Pool) -> bool:
+    """Whether a cap seems far faster than the baseline, which may be cold, and than the mildest other caps too."""
+    time_s = pool.measurements[choice].time_s
+    if time_s >= _CUT_SHORT * pool.base.time_s or not set(choice.changes(pool.baseline)) <= set(CAPS):
+        return False
+    others = [each for each in pool.measurements if each != choice]
+    mildest = nlargest(3, others, key=lambda each: [getattr(each.setting, cap) or math.inf for cap in CAPS])
+    return time_s < _CUT_SHORT * median_low(pool.measurements[each].time_s for each in mildest)
 
 
 def _longest_series(pool: Pool) -> tuple[Cap, list[Choice]]:

@@ -110,3 +110,28 @@ def test_a_long_list_is_cut_and_a_shared_reason_is_given_once(cli, tmp_path):
     printed = cli("recommend").out
     assert "and 30 more workloads" in printed
     assert printed.count("only one setting") == 1
+
+
+@pytest.mark.parametrize(
+    ("title", "sound", "failed"),
+    [
+        ("status", "ok", "OOM"),
+        ("State", "COMPLETED", "CANCELLED by 7"),
+        ("exit_code", 0, 137),
+        ("ok", True, False),
+    ],
+)
+def test_a_run_that_failed_is_left_out(cli, tmp_path, title, sound, failed):
+    rows = [f"2100,{sound},100,70000", f"1700,{sound},101.2,59700", f"1500,{failed},95,50000"]
+    (tmp_path / "t.csv").write_text("\n".join([f"clock_mhz,{title},time_s,energy_j", *rows]))
+    assert "runs that failed" in cli("import", tmp_path / "t.csv").err
+    (found,) = cli("recommend", "--json").json["recommendations"]
+    assert found["setting"]["clock_mhz"] == 1700
+
+
+def test_a_run_that_was_cut_short_is_not_taken_for_a_fast_one(cli, tmp_path):
+    rows = "2100,100,70000\n1900,100.5,64300\n1700,101.2,59700\n1500,31,16700\n1300,111,55500"
+    (tmp_path / "t.csv").write_text(f"clock_mhz,time_s,energy_j\n{rows}")
+    cli("import", tmp_path / "t.csv")
+    (found,) = cli("recommend", "--json").json["recommendations"]
+    assert (found["setting"]["clock_mhz"], "cut short" in found["notes"][0]) == (1700, True)

@@ -33,6 +33,16 @@ _DEFAULT = (
     r"|un(locked|capped|limited|set)|no[ _-]?(cap|limit|lock))( ?\(.*\))?"
 )
 """What tables write for a knob that was left alone."""
+_FAILURES = {
+    "(run_|job_|exit_)?(status|state|result|outcome)": (
+        r"(.*\W)?(fail(ed|ure)?|error|oom|out.of.memory|crash(ed)?|killed|time[ d_-]*out|cancell?ed|aborted|diverged)"
+        r"([^a-z].*)?"
+    ),
+    "(exit|return)_(code|status)|rc": r"-?[1-9]\d*",
+    "ok|success|succeeded|completed": r"false|no",
+    "failed|crashed|oom": r"true|yes|1",
+}
+"""Titles of columns that tell how a run ended, and what each holds for one that failed."""
 _NEEDS = (
     (("time", "throughput"), "time", "time_s"),
     (("energy", "power"), "energy or mean power", "energy_j"),
@@ -57,12 +67,16 @@ def read_sweep_table(table: Table, hints: Hints) -> Reading[Sweep]:
     origin = table.find("origin")
     # A row of totals has its label in the first column.
     labels = filter(None, [table.columns[0], origin, in_names.names if in_names else None])
-    rows = table.read([*labels, *columns.values(), *measures, *named, *others], limit=MAX_POINTS)
+    endings = {column: failed for title, failed in _FAILURES.items() for column in table.find_all(title)}
+    rows = table.read([*labels, *columns.values(), *measures, *named, *others, *endings], limit=MAX_POINTS)
     if in_names:
         columns[in_names.role] = in_names.split(rows)
     values = read_quantities(rows, columns, summed)
     values |= {role: np.full(len(rows), level) for role, level in in_file_name.items()}
     sound = _sound(rows, columns, values)
+    for column, failed in endings.items():
+        rows.drop(sound & rows[column].matches(failed), "of runs that failed", column)
+        sound &= ~rows[column].matches(failed)
     kept = np.flatnonzero(sound)
     if not len(kept):
         raise notes.error(f"no row has a setting, a time and an energy.{notes.losses_told}")
