@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from comppow.analysis.energy import Series, latched_ns, power_w, series
 from comppow.core import signals
+from comppow.core.holes import holes
 from comppow.core.spans import in_order
 
 LIMITED_PCT = "limited_pct"
@@ -62,9 +63,8 @@ def readings(samples: pd.DataFrame) -> Iterator[tuple[str, Buckets]]:
     """Each signal that can be drawn, with one bucket per reading. Counters become rates."""
     for name, (time_ns, values) in _signals(samples):
         if len(time_ns):
-            steps = np.diff(time_ns, prepend=time_ns[0])
-            gaps = np.where(steps > _longest_step_ns(time_ns), steps, 0)
-            yield name, Buckets(time_ns, time_ns, gaps, np.ones(len(steps), np.int32), values, values, values)
+            gaps = np.append(0, np.diff(time_ns) * holes(time_ns))
+            yield name, Buckets(time_ns, time_ns, gaps, np.ones(len(gaps), np.int32), values, values, values)
 
 
 def envelope(samples: pd.DataFrame) -> pd.DataFrame:
@@ -96,25 +96,18 @@ def line(buckets: Buckets, start_ns: int, end_ns: int, points: int) -> Line:
     if len(shown.mean) > points:
         column = (shown.start_ns - start_ns) // ((end_ns - start_ns) // points + 1)
         shown = _merged(shown, np.append(0, np.flatnonzero(np.diff(column)) + 1), points // 4)
-    holes = np.flatnonzero(shown.gap_ns[1:]) + 1
+    breaks = np.flatnonzero(shown.gap_ns[1:]) + 1
     middle = shown.start_ns + (shown.end_ns - shown.start_ns) // 2
     levels = np.array([shown.min, shown.mean, shown.max], np.float64)
     return Line(
-        np.insert(middle, holes, shown.start_ns[holes] - shown.gap_ns[holes] // 2),
-        *np.insert(levels, holes, np.nan, axis=1),
+        np.insert(middle, breaks, shown.start_ns[breaks] - shown.gap_ns[breaks] // 2),
+        *np.insert(levels, breaks, np.nan, axis=1),
     )
 
 
 def drawable(samples: pd.DataFrame, start_ns: int, end_ns: int, points: int = 1000) -> dict[str, Line]:
     """A `line` for each signal of samples that are in memory, such as a live spool's."""
     return {name: line(each, start_ns, end_ns, points) for name, each in readings(samples)}
-
-
-def _longest_step_ns(time_ns: NDArray[np.int64]) -> float:
-    """The wait between readings beyond which a line is broken: ten times the usual one."""
-    steps = np.diff(time_ns[:100_000])
-    steps = steps[steps > 0]
-    return 10 * float(np.median(steps)) if len(steps) else np.inf
 
 
 def _merged(buckets: Buckets, firsts: NDArray[np.intp], most_gaps: int) -> Buckets:

@@ -1,11 +1,12 @@
 """The figures that describe a recording."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
 import pandas as pd
 
 from comppow.analysis.accounting import kernel_totals, rank_kernels, unclassified_beside_gemms
+from comppow.analysis.coverage import bridged_share, coverage_warnings
 from comppow.analysis.energy import Series, cumulative_j, series, unknown_spans
 from comppow.analysis.findings.in_step import SummedPower
 from comppow.analysis.findings.stragglers import slowest_gpu
@@ -44,12 +45,14 @@ class Summary:
         self._usages: list[Usage] = []
         self._kernel_totals: list[pd.DataFrame] = []
         self._gpus: list[GpuSummary] = []
+        self._bridged: list[float] = []
 
     def add(self, track: Track) -> None:
         """Take in one GPU."""
         usage = usage_of(track)
         self._usages.append(usage)
         self._power.add(track)
+        self._bridged.append(bridged_share(track.samples, usage.rail))
         self._gpus.append(_with_samples(_from_usage(usage), track, usage, self._warnings))
         self._region_energies_j.append(region_energies_j(track.samples, self._regions))
         if track.kernels is not None and len(track.kernels):
@@ -65,7 +68,7 @@ class Summary:
         """The figures of all the tracks that were added."""
         top, unclassified = rank_kernels(self._kernel_totals)
         result = RecordingSummary(
-            warnings=(*_holes(self._gpus), *self._warnings),
+            warnings=(*coverage_warnings(self._gpus, self._bridged), *self._warnings),
             gpus=self._gpus,
             duration_s=max(
                 (gpu.duration_s for gpu in self._gpus if gpu.duration_s is not None), default=None
@@ -122,20 +125,6 @@ def _from_usage(usage: Usage) -> GpuSummary:
     return msgspec.structs.replace(
         gpu, duration_s=usage.times.span_s, **{key: getattr(usage.times, key) for key in _TRACED}
     )
-
-
-def _holes(gpus: Sequence[GpuSummary]) -> Iterator[str]:
-    """One warning for all GPUs whose logs have holes."""
-    spans_s = [(gpu.covered_s, gpu.duration_s) for gpu in gpus if gpu.covered_s and gpu.duration_s]
-    holed = [(covered_s, span_s) for covered_s, span_s in spans_s if span_s - covered_s > 1e-3]
-    if holed:
-        covered_s, span_s = min(holed, key=lambda each: each[0] / each[1])
-        which = "" if len(spans_s) == 1 else f" of {counted(len(holed), 'GPU')}"
-        least = "as little as " if len(holed) > 1 else ""
-        yield (
-            f"The readings{which} have holes, and cover {least}{format_seconds(covered_s)} of "
-            f"{format_seconds(span_s)} ({covered_s / span_s:.1%}). The energy in a hole is unknown, and left out."
-        )
 
 
 def _unknown_collectives(kernels: pd.DataFrame, usage: Usage) -> Iterator[str]:

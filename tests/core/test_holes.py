@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comppow.core.holes import holes
+from comppow.core.holes import bridged, holes
 
 
 def holes_after(steps_s):
@@ -21,13 +21,27 @@ def test_a_long_wait_is_a_hole_at_any_rate_and_place(step_s, before, after, wait
     [
         [],
         [3600],
-        [0.001] * 50 + [2] + [0.001] * 50,
+        [0.1] * 50 + [2] + [0.1] * 50,
+        [0.0001] * 500 + [0.02] + [0.0001] * 500,
+        ([0.001] * 30 + [1]) * 20,
+        [0.02] * 50 + [0.5, 3, 0.2, 1, 4, 0.7] + [0.02] * 50,
         [0.1] * 500 + [60] * 20,
         [0.01, 0.01, 30] * 20,
         [0, 0, 0, 60] * 20,
         [15] * 10 + [45] + [15] * 10,
     ],
-    ids=["one row", "two rows", "a stall", "a new rate", "bursts", "shared stamps", "two lost scrapes"],
+    ids=[
+        "one row",
+        "two rows",
+        "a stall",
+        "a time slice",
+        "buffered output",
+        "only changes",
+        "a new rate",
+        "bursts",
+        "shared stamps",
+        "two lost scrapes",
+    ],
 )
 def test_the_habits_of_loggers_are_no_holes(steps_s):
     assert holes_after(steps_s) == []
@@ -48,3 +62,22 @@ def test_the_waits_between_short_bursts_of_readings_are_holes(step_s, readings, 
 
 def test_bursts_of_any_rate_say_nothing_of_the_hour_between_them():
     assert holes_after([0.01, 0.01, 3600] * 3 + [0.01, 0.01]) == [2, 5, 8]
+
+
+@given(st.sampled_from([0.001, 0.02, 0.1, 1]), st.integers(60, 300), st.integers(1, 9))
+def test_a_hundred_usual_waits_are_a_hole_however_short(step_s, between, count):
+    steps_s = ([step_s] * between + [100 * step_s]) * count + [step_s] * between
+    assert holes_after(steps_s) == [at for at, step in enumerate(steps_s) if step > step_s]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_readings_at_random_times_have_no_gaps_to_speak_of(seed):
+    steps_ns = np.random.default_rng(seed).exponential(2e7, 20_000).astype(np.int64)
+    time_ns = np.cumsum(np.append(0, steps_ns))
+    assert not holes(time_ns).any()
+    assert steps_ns[bridged(time_ns)].sum() < 0.02 * steps_ns.sum()
+
+
+def test_a_gap_is_either_bridged_or_a_hole():
+    steps_ms = [20] * 50 + [40] + [20] * 50 + [500] + [20] * 50 + [2000] + [20] * 50
+    assert np.flatnonzero(bridged(np.cumsum([0, *steps_ms]) * 10**6)).tolist() == [101]

@@ -10,11 +10,11 @@ from tests.rigs.recordings import at, samples, saved, track
 
 @pytest.fixture
 def long_item(store):
-    """200 s at 500 W and 1 kHz, with one reading of 900 W at 50 s, and no readings from 120 s to 120.05 s."""
+    """200 s at 500 W and 1 kHz, with one reading of 900 W at 50 s, and no readings from 120 s to 120.1 s."""
     power_w = np.full(200_000, 500.0)
     power_w[50_000] = 900
     log = samples(0.001, total_j=power_w.cumsum() / 1000, clock_mhz=2100)
-    return saved(store, track(samples=log.drop(range(120_001, 120_050))))
+    return saved(store, track(samples=log.drop(range(120_001, 120_100))))
 
 
 @pytest.mark.parametrize("span_s", [(0, 200), (40, 130), (49, 51), (49.995, 50.005)])
@@ -28,7 +28,7 @@ def test_a_peak_survives_every_zoom(long_item, span_s):
 @pytest.mark.parametrize("span_s", [(0, 200), (119, 121), (120.01, 120.02)])
 def test_a_gap_survives_every_zoom(long_item, span_s):
     line = track_series(long_item, 0, *at(span_s).tolist())["clock_mhz"]
-    assert line.time_ns[np.isnan(line.mean)].tolist() == [at(120.025)]
+    assert line.time_ns[np.isnan(line.mean)].tolist() == [at(120.05)]
 
 
 def test_only_long_tracks_store_an_envelope(long_item, store):
