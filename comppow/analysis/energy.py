@@ -58,6 +58,14 @@ def known_ns(
     return _read_ns(counter[0], unknown_spans(samples, counter), start_ns, end_ns)
 
 
+def spanned_j(
+    samples: pd.DataFrame, counter: Series, start_ns: NDArray[np.int64], end_ns: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """The energy of each window that a `cumulative_j` knows all of, and NaN for the others."""
+    spanned = known_ns(samples, counter, start_ns, end_ns) == end_ns - start_ns
+    return np.where(spanned, rise_between(counter, start_ns, end_ns), np.nan)
+
+
 def _unknown_steps(samples: pd.DataFrame, counter: Series) -> NDArray[np.intp]:
     time_ns, joules = counter
     doubtful = holes(time_ns)

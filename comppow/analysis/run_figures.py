@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.analysis.differences import Figure
-from comppow.analysis.energy import Series, cumulative_j, known_ns, rise_between
+from comppow.analysis.energy import Series, cumulative_j, known_ns, rise_between, spanned_j
 from comppow.analysis.iterations.recorded import Loop, find_loop
 from comppow.core import signals
 from comppow.core.recording import Recording, Track
@@ -27,16 +27,17 @@ def run_figures(recording: Recording, busiest: int, kernel_names: Collection[str
     loop = find_loop(recording.tracks[busiest], recording.marks)
     step_edges_ns = _step_edges_ns(loop)
     readings: dict[tuple[str | None, str], dict[str, list[_Blocks]]] = {}
-    step_energies_j = []
+    steps_j: dict[tuple[str | None, str], NDArray[np.float64]] = {}
     kernels: list[Figure] = []
     for index, track in enumerate(recording.tracks):
-        counters = _counters(track)
+        counters, place = _counters(track), (track.gpu.host, track.gpu.id)
         for part, counter in counters.items():
             # A job holds a GPU once for each of its recordings, one after another.
-            pieces = readings.setdefault((track.gpu.host, track.gpu.id), {}).setdefault(part, [])
+            pieces = readings.setdefault(place, {}).setdefault(part, [])
             pieces.append(_in_blocks(track, counter))
-        if step_edges_ns is not None and signals.TOTAL in counters:
-            step_energies_j.append(rise_between(counters[signals.TOTAL], *step_edges_ns))
+        if step_edges_ns is not None and track.samples is not None and signals.TOTAL in counters:
+            each_j = spanned_j(track.samples, counters[signals.TOTAL], *step_edges_ns)
+            steps_j[place] = np.fmax(steps_j.get(place, each_j), each_j)
         if index == busiest and track.kernels is not None:
             kernels = list(_kernel_times(track.kernels, kernel_names))
     gpus = list(readings.values())
@@ -44,9 +45,15 @@ def run_figures(recording: Recording, busiest: int, kernel_names: Collection[str
     figures = [_summed([_power(part, gpu[part]) for gpu in gpus]) for part in parts]
     if step_edges_ns is not None:
         figures.append(_mean(STEP_TIME, "s", (step_edges_ns[1] - step_edges_ns[0]) / NS_PER_S))
-    if step_energies_j:
-        figures.append(_mean(STEP_ENERGY, "J", np.sum(step_energies_j, axis=0)))
-    return figures + kernels
+    return [*figures, *_step_energy(list(steps_j.values())), *kernels]
+
+
+def _step_energy(gpus_j: Sequence[NDArray[np.float64]]) -> Iterator[Figure]:
+    """Over the steps that were read whole on every GPU."""
+    if gpus_j:
+        steps_j = np.sum(gpus_j, axis=0)
+        if np.isfinite(steps_j).any():
+            yield _mean(STEP_ENERGY, "J", steps_j[np.isfinite(steps_j)])
 
 
 def _step_edges_ns(loop: Loop | None) -> tuple[NDArray[np.int64], NDArray[np.int64]] | None:

@@ -17,7 +17,7 @@ from comppow.core.results.comparison import Compared, Comparison, Difference
 from comppow.core.results.recording import RecordingSummary
 from comppow.core.signals import TOTAL
 from comppow.models.pooling import half_widths, pool, scaled
-from comppow.operations.browse.like_runs import cost_of, runs_like
+from comppow.operations.browse.like_runs import cost_of, holed_coverage, runs_like
 from comppow.store import recommendations
 from comppow.store.item import Item
 from comppow.store.profiles import read_profile
@@ -86,6 +86,12 @@ def _doubts(a: Item, b: Item) -> Iterator[str]:
         failed = item.kind == "recording" and get_result(item, RecordingSummary).exit_status
         if item.meta.partial or failed:
             yield f"{letter} was cut short, so it may cover less work."
+        covered = holed_coverage(item) if item.kind == "recording" else None
+        if covered:
+            yield (
+                f"{letter}'s readings cover only {covered:.1%} of its time, so total energy is not compared. "
+                "Mean power is that of the time covered, and energy per step that of the steps read whole."
+            )
 
 
 def _recordings(store: Store, a: Item, b: Item) -> tuple[list[Difference], list[str]]:
@@ -148,6 +154,8 @@ def _margin_of_one(values: Sequence[float]) -> float:
 def _totals(item: Item, within: Sequence[Figure], between: Mapping[str, float]) -> list[Figure]:
     """Without repeats, a run of steps is at least as uncertain as its mean step."""
     energy_j, duration_s = cost_of(item)
+    if holed_coverage(item):
+        energy_j = 0
     blocks = {} if between else {each.metric: each.blocks for each in within}
     totals = ((_DURATION, "s", duration_s, STEP_TIME), (_ENERGY, "J", energy_j, STEP_ENERGY))
     figures = [

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from comppow.allocate.affinity import profiled
-from comppow.analysis.energy import cumulative_j, known_ns, rise_between
+from comppow.analysis.energy import cumulative_j, spanned_j
 from comppow.analysis.iterations.recorded import LEAST_UPDATES, Loop, aliasing, find_loop, update_period_s
 from comppow.core import signals
 from comppow.core.progress import Progress, quiet
@@ -66,9 +66,9 @@ def _energies_j(samples: pd.DataFrame, loop: Loop) -> dict[str, Floats]:
     energies = {}
     for part in signals.components_in(map(str, samples)):
         if counter := cumulative_j(samples, part):
-            spanned = known_ns(samples, counter, loop.start_ns, loop.end_ns) == loop.end_ns - loop.start_ns
-            if spanned.any():
-                energies[part] = np.where(spanned, rise_between(counter, loop.start_ns, loop.end_ns), np.nan)
+            each_j = spanned_j(samples, counter, loop.start_ns, loop.end_ns)
+            if np.isfinite(each_j).any():
+                energies[part] = each_j
     return energies
 
 

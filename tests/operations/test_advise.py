@@ -138,3 +138,13 @@ def test_an_inconclusive_table_is_not_called_tested_and_says_what_would_settle_i
     assert shown.count(found["would_settle"]) == 1
     assert "Change nothing" not in shown
     assert "tested" not in shown
+
+
+def test_a_log_with_a_hole_gives_no_joules_per_token(cli, tmp_path):
+    result, path = tmp_path / "result.json", log(tmp_path / "log.csv", 400)
+    result.write_text(json.dumps({"duration": 100, "completed": 10, "total_output_tokens": 8000}))
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join(lines[:31] + lines[60:]) + "\n")
+    advice = cli("advise", path, result, "--json").json
+    assert advice["work"]["default"] == {"duration": 100}
+    assert "cover only 70.0%" in advice["warnings"][0]

@@ -154,3 +154,23 @@ def test_a_gpu_that_a_job_recorded_twice_counts_once():
     second["time_ns"] += 60 * 10**9
     (power,) = run_figures(Recording(tracks=[track(samples=first), track(samples=second)]), 0, ())
     assert power.value == pytest.approx((30 * 400 + 10 * 200) / 40)
+
+
+def test_a_hole_in_one_log_is_no_saving(store):
+    marks = pd.DataFrame({"name": "step", "start_ns": at(range(90)), "end_ns": at(range(1, 91))})
+    log = samples(0.02, total_w=[400] * 4501)
+    whole, holed = (
+        saved(store, track(0, samples=log), track(1, samples=each), marks=marks)
+        for each in (log, log.drop(range(1011, 1910)))
+    )
+    rows = rows_of(store, whole, holed)
+    assert (rows["Energy per step"]["b"], rows["Mean power"]["b"]) == pytest.approx((800, 800))
+    assert "Energy" not in rows
+    (warning,) = compare_items(store, whole.id, holed.id).warnings
+    assert "B's readings cover only 80" in warning
+
+
+def test_steps_after_the_end_of_the_log_are_not_free(store):
+    marks = pd.DataFrame({"name": "step", "start_ns": at(range(90)), "end_ns": at(range(1, 91))})
+    a, b = (saved(store, track(samples=samples(total_w=[400] * rows)), marks=marks) for rows in (91, 40))
+    assert rows_of(store, a, b)["Energy per step"]["b"] == pytest.approx(400)

@@ -18,7 +18,7 @@ from comppow.formats import vllm
 from comppow.formats.job_output import DURATION, STEPS, TOKENS
 from comppow.operations.advise.action import Evidence
 from comppow.operations.advise.storing import findings_in, put_advice, with_sweep
-from comppow.operations.browse.like_runs import cost_of
+from comppow.operations.browse.like_runs import cost_of, holed_coverage
 from comppow.operations.importing.files import import_files
 from comppow.store.item import Item
 from comppow.store.recommendations import KINDS, read_advising
@@ -120,6 +120,11 @@ def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[Work | None, 
         return None, ["The vLLM result is not used, since there is no power log beside it."]
     units = {JOULES_PER_STEP: STEPS, JOULES_PER_TOKEN: TOKENS}
     default = {name: value for name, value in figures.items() if name not in units.values()}
+    covered = holed_coverage(log)
+    if covered:
+        return Work(default=default, counted_from={}), [
+            f"Joules per token are unknown, since the readings cover only {covered:.1%} of the log's time."
+        ]
     joules = {name: energy_j / figures[unit] if figures.get(unit) else None for name, unit in units.items()}
     warnings = []
     if abs(figures.get(DURATION, duration_s) / duration_s - 1) > _SAME_SPAN:
