@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from comppow.analysis.kernel_classes import COMM, GEMM, OTHER, classes_of
-from comppow.core.recording import GAP_COLUMNS, RUNTIME_COPY
+from comppow.core.recording import GAP_COLUMNS, GAP_COPY, GAP_UNTRACED, RUNTIME_COPY
 from comppow.core.results.recording import KernelTotal
 from comppow.core.spans import Spans, union
 from comppow.core.units import NS_PER_S
@@ -104,6 +105,29 @@ def account(kernels: pd.DataFrame) -> Account:
         computing=computing,
         computing_or_comm=computing_or_comm,
     )
+
+
+class Gaps(NamedTuple):
+    """The spans in which no kernel ran, and the seconds of each that went to copies, and to nothing at all."""
+
+    spans: Spans
+    copy_s: NDArray[np.float64]
+    stalled_s: NDArray[np.float64]
+    untraced: Spans
+    """The gaps that lie between one traced window and the next."""
+
+
+def gaps_between(kernels: pd.DataFrame) -> Gaps:
+    """`TimeSplit`'s `copy_s` and `stalled_s`, gap by gap."""
+    start, end = _times_ns(kernels)
+    reach = np.maximum.accumulate(end)
+    rows = np.flatnonzero(start[1:] > reach[:-1]) + 1
+    spans = Spans(reach[rows - 1], start[rows])
+    parts = kernels.reindex(columns=list(GAP_COLUMNS)).iloc[rows].astype("float64").fillna(0)
+    stalled_s = (spans.end_ns - spans.start_ns) / NS_PER_S - parts.to_numpy().sum(axis=1)
+    between = parts[GAP_UNTRACED].to_numpy() > 0
+    untraced = Spans(spans.start_ns[between], spans.end_ns[between])
+    return Gaps(spans, parts[GAP_COPY].to_numpy(), stalled_s.clip(0), untraced)
 
 
 def start_up_kernels(kernels: pd.DataFrame) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from comppow.analysis.energy import Series, cumulative_j, known_ns, power_w, rise_between, series
 from comppow.core import signals
 from comppow.core.holes import holes
-from comppow.core.spans import Spans, in_order
+from comppow.core.spans import Spans, in_order, union
 from comppow.core.units import NS_PER_S
 
 SHORTEST_NS = 20_000_000
@@ -29,6 +29,7 @@ class Cells:
     rail: str
     """The component that `power_w` is of."""
     span_s: float
+    edges_ns: NDArray[np.int64]
     seconds: Values
     """For which the energy is known."""
     energy_j: dict[str, Values]
@@ -52,6 +53,11 @@ class Cells:
         """The mean over time of the known values."""
         chosen = np.isfinite(values) & where & (self.seconds > 0)
         return float(np.average(values[chosen], weights=self.seconds[chosen])) if chosen.any() else None
+
+    def spans(self, where: Mask) -> Spans:
+        """The time of the chosen cells, holes aside."""
+        read = where & (self.seconds > 0)
+        return union(self.edges_ns[:-1][read], self.edges_ns[1:][read])
 
     @cached_property
     def _probes(self) -> NDArray[np.intp]:
@@ -94,6 +100,7 @@ def cells_of(samples: pd.DataFrame) -> Cells | None:
     return Cells(
         rail=rail,
         span_s=span_ns / NS_PER_S,
+        edges_ns=edges,
         seconds=known / NS_PER_S,
         energy_j={part: rise_between(each, edges[:-1], edges[1:]) for part, each in counters.items() if each},
         power_w=level(power_w(samples, rail)),

@@ -38,6 +38,13 @@ class Spans(NamedTuple):
         """The time between the spans."""
         return Spans(self.end_ns[:-1], self.start_ns[1:])
 
+    def without(self, others: "Spans") -> "Spans":
+        """The time that these spans cover and the others do not."""
+        edges_ns = in_order(*self, *others) if len(self.start_ns) else self.start_ns
+        start_ns, end_ns = edges_ns[:-1], edges_ns[1:]
+        kept = self.within_ns(start_ns, end_ns) > others.within_ns(start_ns, end_ns)
+        return union(start_ns[kept], end_ns[kept])
+
 
 def union(start_ns: NDArray[np.int64], end_ns: NDArray[np.int64]) -> Spans:
     """The time that at least one of the spans covers."""

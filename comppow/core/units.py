@@ -115,6 +115,18 @@ def format_percent(value: float | None, interval: Sequence[float] | None = None)
     return f"{value:z.1f}% ({interval[0]:z.1f} to {interval[1]:z.1f})"
 
 
+def format_share(pct: float) -> str:
+    """A share of a whole, in whole percent, but never `0%` for something: `13%`, `0.3%`, `under 0.1%`."""
+    if 0 < pct < 0.1:
+        return "under 0.1%"
+    return f"{pct:.1g}%" if pct < 1 else f"{pct:.0f}%"
+
+
+def significant(value: float, digits: int) -> float:
+    """Rounded to so many digits, for a figure that is known no better."""
+    return float(f"{value:.{digits}g}")
+
+
 _SHOWN = SECONDS | JOULES | WATTS
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from comppow.core import signals
-from comppow.core.finding import Finding
+from comppow.core.finding import Finding, energy_share, energy_size
 from comppow.core.origin import Origin, weakest
 from comppow.core.results.recording import GpuSummary, KernelTotal, RecordingSummary, SlowestGpu
 from comppow.core.text import counted, shortened
@@ -89,7 +89,7 @@ def findings(found: Sequence[Finding], limit: int | None = None) -> Section:
 
 
 def _rank(alike: Sequence[Finding]) -> float:
-    return -sum(each.energy_j or 0 for each in alike)
+    return -sum(each.energy_at_stake_j for each in alike)
 
 
 def _hosts(alike: Sequence[Finding]) -> str:
@@ -100,12 +100,10 @@ def _hosts(alike: Sequence[Finding]) -> str:
 
 
 def _size(alike: Sequence[Finding]) -> str:
-    energies_j = [each.energy_j for each in alike if each.energy_j is not None]
-    if not energies_j:
+    if all(each.energy_j is None for each in alike):
         return ""
-    shares_pct = [each.share_pct for each in alike if each.share_pct is not None]
-    share = f", {sum(shares_pct):.0f}% of the energy" if shares_pct else ""
-    return f": {format_joules(sum(energies_j))}{share} ({weakest(each.origin for each in alike)})"
+    size = ", ".join(filter(None, [energy_size(alike), energy_share(alike)]))
+    return f": {size} ({weakest(each.origin for each in alike)})"
 
 
 def _left_out(gpus: Sequence[GpuSummary], room: Room) -> Iterator[Block]:

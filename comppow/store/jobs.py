@@ -200,7 +200,7 @@ def _findings(summaries: _Summaries, total_j: float | None) -> list[Finding]:
         for member, summary in summaries.items()
         for finding in summary.findings
     ]
-    return sorted(found, key=lambda finding: -(finding.energy_j or 0))
+    return sorted(found, key=lambda finding: -finding.energy_at_stake_j)
 
 
 def _slowest(summaries: _Summaries, gpus: Sequence[GpuSummary]) -> SlowestGpu | None:

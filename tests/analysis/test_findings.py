@@ -248,7 +248,7 @@ def test_time_outside_a_traced_window_is_not_idle():
     windows = kernels(("gemm", 10, 12), ("nccl", 80, 82), gap_untraced_s=[np.nan, 68])
     findings = found(track(samples=steady(500), kernels=windows))
     assert list(findings) == ["exposed-communication"]
-    assert "50% of the time" in findings["exposed-communication"].summary
+    assert "50% of the traced time" in findings["exposed-communication"].summary
 
 
 def test_a_finding_names_its_gpus():

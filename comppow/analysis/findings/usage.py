@@ -1,14 +1,22 @@
 """How one GPU spent a recording: working, waiting, or held back."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 
 import numpy as np
 import pandas as pd
 
-from comppow.analysis.accounting import START_UP_WORK, TimeSplit, account, start_up_kernels
+from comppow.analysis.accounting import (
+    START_UP_WORK,
+    Account,
+    Gaps,
+    TimeSplit,
+    account,
+    gaps_between,
+    start_up_kernels,
+)
 from comppow.analysis.cells import Cells, Mask, Values, cells_of
-from comppow.analysis.energy import Series, cumulative_j, known_ns, rise_between
 from comppow.analysis.findings.limits import HIGH_CLOCK, Held, LimitSource, hot, power_limit, thermal_limit
+from comppow.analysis.findings.metering import LONGEST_AVERAGE_S, Cost, Meter, meter_of
 from comppow.core import signals
 from comppow.core.gpu import Gpu
 from comppow.core.origin import Origin, weakest
@@ -20,14 +28,12 @@ LOADED = 0.8
 """Of a GPU's highest power. Where activity is not logged, its clock is judged above this."""
 QUIET_ACTIVITY_PCT = 3.0
 """Monitoring alone keeps a GPU at a percent or two."""
-SHORTEST_STALL_S = 1.0
-"""Sensors average over up to a second, so a shorter gap does not show in power."""
 LONGEST_START_UP_S = 1800.0
 """A GPU that waits longer than this before or after its work was held for nothing."""
+_LEAST_QUIET_WORK = 0.1
+"""Of a trace. Less may be no more than the sensor's lag, or a hole in the log."""
 MEMORY_BOUND_PCT = 50.0
 """Memory activity from which kernels mostly wait on memory."""
-_LEAST_METERED = 0.9
-"""Of a trace. With power for less of it, its energy is unknown."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,13 @@ class Portion:
     of_s: float
     energy_j: float | None
     origin: Origin
+    _: KW_ONLY
+    traced: bool = False
+    """Whether kernels show it, so that it is out of the traced time."""
+    rough: bool = False
+    """Whether its spans are too short for the sensor."""
+    beyond_j: float = 0
+    """What it would add in the work that was logged and not traced, if that is alike."""
 
     @property
     def share(self) -> float:
@@ -63,6 +76,9 @@ class Usage:
     gpu: Gpu
     origin: Origin
 
+    designed: bool = False
+    """Whether comppow itself ran the kernels, in bursts with rests between them."""
+
     # From samples.
     rail: str = signals.TOTAL
     """The component whose power stands for the GPU's."""
@@ -86,6 +102,8 @@ class Usage:
     hot: Portion | None = None
     quiet: Portion | None = None
     """Long runs with no work."""
+    loaded: Spans | None = None
+    """The time outside such runs, and outside those before and after the work."""
     memory_bound: Portion | None = None
     """At a high clock. Its energy is the XCDs' where `components` is true, else the whole GPU's."""
     components: bool = False
@@ -94,6 +112,8 @@ class Usage:
     kernels: int = 0
     times: TimeSplit | None = None
     start_up_s: float | None = None
+    window: Portion | None = None
+    """The traced time, out of the log's."""
     gaps: Portion | None = None
     copying: Portion | None = None
     exposed: Portion | None = None
@@ -120,6 +140,7 @@ def _with_samples(usage: Usage, cells: Cells) -> Usage:
     quiet = _quiet(cells, floor_w, ceiling_w)
     working = ~quiet & np.isfinite(cells.power_w)
     in_use = _in_use(cells, working, floor_w)
+    rest_s = _rests_s(cells, quiet)
     components = all(part in cells.energy_j for part in signals.DIES)
 
     def portion(where: Mask, component: str = cells.rail) -> Portion:
@@ -136,7 +157,8 @@ def _with_samples(usage: Usage, cells: Cells) -> Usage:
         working=portion(working),
         loaded_clock_mhz=_active_clock_mhz(cells, working, ceiling_w),
         hot=portion(working & hot(cells, usage.gpu)),
-        quiet=portion(_stalls(cells, quiet, in_use)),
+        quiet=portion(_stalls(cells, rest_s, in_use)),
+        loaded=cells.spans(rest_s < LONGEST_AVERAGE_S),
         memory_bound=portion(
             working & _memory_bound(cells, usage.gpu, components), signals.XCD if components else cells.rail
         ),
@@ -200,12 +222,16 @@ def _active_clock_mhz(cells: Cells, working: Mask, ceiling_w: float) -> float | 
     return None if np.isnan(clock_mhz) else clock_mhz
 
 
-def _stalls(cells: Cells, quiet: Mask, in_use: Mask) -> Mask:
-    """Long quiet runs. Those before and after the work count only where they are very long, and most of the log."""
+def _rests_s(cells: Cells, quiet: Mask) -> Values:
+    """For each cell, the length of the quiet run that it is in, or 0."""
     run = np.cumsum(np.append(0, quiet[1:] != quiet[:-1]))
-    run_s = np.bincount(run, cells.seconds)[run]
-    held_unused = run_s > max(LONGEST_START_UP_S, cells.seconds.sum() / 2)
-    stalls: Mask = quiet & (run_s >= SHORTEST_STALL_S) & (in_use | held_unused)
+    return np.where(quiet, np.bincount(run, cells.seconds)[run], 0)
+
+
+def _stalls(cells: Cells, rest_s: Values, in_use: Mask) -> Mask:
+    """Long quiet runs. Those before and after the work count only where they are very long, and most of the log."""
+    held_unused = rest_s > max(LONGEST_START_UP_S, cells.seconds.sum() / 2)
+    stalls: Mask = (rest_s >= LONGEST_AVERAGE_S) & (in_use | held_unused)
     return stalls
 
 
@@ -248,44 +274,68 @@ def _with_kernels(usage: Usage, kernels: pd.DataFrame, samples: pd.DataFrame | N
     times = account(kernels.iloc[start_up:]) if start_up else whole
     usage = replace(
         usage,
+        designed="burst" in kernels,
         kernels=len(kernels),
         times=TimeSplit(**{each.name: getattr(whole, each.name) for each in fields(TimeSplit)}),
     )
     if whole.profiler_s:  # The gaps and the lack of overlap are the profiler's doing.
         return replace(usage, quiet=None)
-    counter = None if samples is None else _meter_of(times.busy, samples, usage.rail)
-    # A sensor's window smears power over the edges of kernels.
-    origin = weakest([usage.origin, "estimated"]) if counter else usage.origin
-
-    def portion(time_s: float, energy_j: float) -> Portion:
-        return Portion(time_s, times.span_s - times.untraced_s, energy_j if counter else None, origin)
-
-    gap_w = exposed_j = 0.0
-    if counter:
-        gap_w = _gaps_j(times.busy.gaps(), counter, usage.floor_w) / (times.time_s["idle"] or 1)
-        exposed_j = float(
-            rise_between(counter, *times.computing_or_comm).sum()
-            - rise_between(counter, *times.computing).sum()
+    traced_s = times.span_s - times.untraced_s
+    meter = None if samples is None else meter_of(samples, usage.rail, times.busy)
+    usage = replace(usage, start_up_s=whole.span_s - times.span_s)
+    if meter is None:
+        gaps, copying, exposed = (
+            Portion(time_s, traced_s, None, usage.origin, traced=True)
+            for time_s in (times.stalled_s, times.copy_s, times.exposed_comm_s)
         )
+        window = Portion(traced_s, usage.logged_s, None, usage.origin)
+        return replace(usage, window=window, gaps=gaps, copying=copying, exposed=exposed)
+    return _with_energies(usage, times, gaps_between(kernels.iloc[start_up:]), meter)
+
+
+def _with_energies(usage: Usage, times: Account, gaps: Gaps, meter: Meter) -> Usage:
+    # In a short gap a sensor still shows the kernels around it, so the lowest power seen is nearer the truth.
+    levels = meter.levels(gaps.spans).at_most(usage.floor_w)
+    alone = times.computing_or_comm.without(times.computing)
+    exposed = meter.levels(alone).cost((alone.end_ns - alone.start_ns) / NS_PER_S)
+    stalled, copying = levels.cost(gaps.stalled_s), levels.cost(gaps.copy_s)
+
+    traced_s = times.span_s - times.untraced_s
+    window = Spans(times.busy.start_ns[:1], times.busy.end_ns[-1:]).without(gaps.untraced)
+    repeats = _repeats_outside(window, usage)
+    origin = weakest([usage.origin, "estimated"])
+
+    def portion(time_s: float, cost: Cost, recurring_j: float) -> Portion:
+        beyond_j = recurring_j * repeats
+        return Portion(
+            time_s, traced_s, cost.energy_j, origin, traced=True, rough=cost.rough, beyond_j=beyond_j
+        )
+
     return replace(
         usage,
-        start_up_s=whole.span_s - times.span_s,
-        gaps=portion(times.stalled_s, gap_w * times.stalled_s),
-        copying=portion(times.copy_s, gap_w * times.copy_s),
-        exposed=portion(times.exposed_comm_s, exposed_j),
+        window=Portion(traced_s, usage.logged_s, meter.energy_j(window), usage.origin),
+        quiet=None if _kernels_look_quiet(times, window, usage) else usage.quiet,
+        # A long stall outside the trace would show in power, so only the brief ones are taken to recur.
+        gaps=portion(times.stalled_s, stalled, stalled.brief_j),
+        copying=portion(times.copy_s, copying, copying.energy_j),
+        exposed=portion(times.exposed_comm_s, exposed, exposed.energy_j),
     )
 
 
-def _meter_of(busy: Spans, samples: pd.DataFrame, rail: str) -> Series | None:
-    """The samples' energy, if it is known for nearly all of the time that kernels ran."""
-    counter = cumulative_j(samples, rail)
-    if counter is None or known_ns(samples, counter, *busy).sum() < _LEAST_METERED * busy.total_ns:
-        return None
-    return counter
+def _repeats_outside(window: Spans, usage: Usage) -> float:
+    """How many times over the window's work fits in the rest of the log, start-up aside."""
+    if usage.loaded is None:
+        return 0.0
+    inside_ns = int(usage.loaded.within_ns(*window).sum())
+    begun_ns = window.start_ns[:1]
+    start_up_ns = int(
+        usage.loaded.within_ns(begun_ns - round((usage.start_up_s or 0) * NS_PER_S), begun_ns).sum()
+    )
+    return (usage.loaded.total_ns - inside_ns - start_up_ns) / inside_ns if inside_ns else 0.0
 
 
-def _gaps_j(gaps: Spans, counter: Series, floor_w: float | None) -> float:
-    """In a short gap a sensor still shows the kernels around it, so the lowest power seen is nearer the truth."""
-    read_j, seconds = rise_between(counter, *gaps), (gaps.end_ns - gaps.start_ns) / NS_PER_S
-    short_j = np.minimum(read_j, floor_w * seconds) if floor_w else read_j
-    return float(np.where(seconds < SHORTEST_STALL_S, short_j, read_j).sum())
+def _kernels_look_quiet(times: Account, window: Spans, usage: Usage) -> bool:
+    """Whether what power takes for rest is mostly kernels that draw little, as long collectives do."""
+    rests = window.without(usage.loaded or window)
+    running_ns = int(times.busy.within_ns(*rests).sum())
+    return running_ns > max(rests.total_ns / 2, _LEAST_QUIET_WORK * window.total_ns)

@@ -5,18 +5,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
+from msgspec import UNSET
+
 from comppow.analysis.findings.in_step import JointSwing, SummedPower
 from comppow.analysis.findings.naming import GpuNames
+from comppow.analysis.findings.stitched import with_stitched_power
 from comppow.analysis.findings.stragglers import Slowest, slowest_gpu
 from comppow.analysis.findings.usage import Portion, Usage, usage_of
+from comppow.analysis.findings.windows import caveats, traced
 from comppow.analysis.swings import BAND_HZ
 from comppow.core import signals
 from comppow.core.finding import Finding
 from comppow.core.job_usage import IDLE_ACTIVITY_PCT
 from comppow.core.origin import weakest
+from comppow.core.profile import ClassProfile
 from comppow.core.recording import Recording
 from comppow.core.text import counted
-from comppow.core.units import format_seconds, format_watts
+from comppow.core.units import format_seconds, format_watts, significant
 
 LEAST_SHARE = 0.1
 """Of a GPU's time. Less is not worth a user's attention."""
@@ -40,17 +45,22 @@ class _Waste(NamedTuple):
     action: str
 
 
-def find_waste(recording: Recording) -> list[Finding]:
-    """Findings, largest first: by joules, or by time in a trace without power."""
+def find_waste(recording: Recording, classes: Sequence[ClassProfile] = ()) -> list[Finding]:
+    """Findings, largest first: by joules over the whole log, or by time in a trace without power.
+
+    `classes` are those of the recording's stitched profile, if it has one.
+    """
     usages, power = [], SummedPower()
     for track in recording.tracks:
-        usages.append(usage_of(track))
+        usages.append(with_stitched_power(usage_of(track), classes))
         power.add(track)
     return findings_of(usages, power.swing())
 
 
 def findings_of(usages: Sequence[Usage], swing: JointSwing | None) -> list[Finding]:
     """As `find_waste`, from what was kept of each track."""
+    if any(each.designed for each in usages):
+        return []
     usages = [each for each in usages if each.on_gpu]
     names = GpuNames(each.gpu for each in usages)
     idle, light, active = _by_use(usages)
@@ -58,8 +68,7 @@ def findings_of(usages: Sequence[Usage], swing: JointSwing | None) -> list[Findi
     for look in (_thermal_limit, _stalls, _power_limit, _straggler, _exposed, _copies, _high_clock):
         found += look(active, names)
     found.sort(key=_rank)
-    total_j = sum(each.whole.energy_j or 0 for each in usages if each.whole)
-    findings = [_finding(waste, total_j, names) for waste in found]
+    findings = [_finding(waste, usages, names) for waste in found]
     if swing:
         findings.append(_power_swing(swing, usages, names))
     return findings
@@ -71,20 +80,27 @@ def _rank(waste: _Waste) -> tuple[bool, float, float]:
     weak = waste.kind == "power-limit" and all(each.limit_source == "clock" for each in usages)
     weak |= waste.kind == "straggler" and _any_large(each.thermal for each in usages)
     portions = [portion for _, portion in waste.portions]
-    return weak, -sum(each.energy_j or 0 for each in portions), -sum(each.time_s for each in portions)
+    at_stake_j = sum((each.energy_j or 0) + each.beyond_j for each in portions)
+    return weak, -at_stake_j, -sum(each.time_s for each in portions)
 
 
-def _finding(waste: _Waste, total_j: float, names: GpuNames) -> Finding:
+def _finding(waste: _Waste, usages: Sequence[Usage], names: GpuNames) -> Finding:
+    total_j = sum(each.whole.energy_j or 0 for each in usages if each.whole)
+    trace = traced(waste.portions, usages)
     energies = [portion.energy_j for _, portion in waste.portions if portion.energy_j is not None]
     rails = sorted({each.rail for each, _ in waste.portions} - {signals.TOTAL})
+    sentences = [waste.summary, *caveats(trace, sum(energies))]
+    if rails:
+        sentences.append(f"Its energy is that of {', '.join(rails)} alone.")
     return Finding(
         kind=waste.kind,
         gpus=tuple(names.label(each.gpu) for each, _ in waste.portions),
         energy_j=sum(energies) if energies else None,
         share_pct=100 * sum(energies) / total_j if energies and total_j else None,
         origin=weakest(portion.origin for _, portion in waste.portions),
-        summary=waste.summary + (f" Its energy is that of {', '.join(rails)} alone." if rails else ""),
+        summary=" ".join(sentences),
         action=waste.action,
+        trace=trace or UNSET,
     )
 
 
@@ -148,7 +164,8 @@ def _who(portions: _Portions, names: GpuNames) -> str:
 def _extent(portions: _Portions) -> str:
     time_s, of_s = sum(each.time_s for _, each in portions), sum(each.of_s for _, each in portions)
     each = " each" if len(portions) > 1 else ""
-    return f"{time_s / of_s:.0%} of the time ({format_seconds(time_s / len(portions))}{each})"
+    whole = "the traced time" if all(portion.traced for _, portion in portions) else "the time"
+    return f"{time_s / of_s:.0%} of {whole} ({format_seconds(significant(time_s / len(portions), 3))}{each})"
 
 
 def _mean_w(portions: _Portions) -> float:
@@ -219,18 +236,16 @@ def _stalls(usages: Sequence[Usage], names: GpuNames) -> Iterator[_Waste]:
     if not found:
         return
     if all(portion is each.gaps for each, portion in found):
-        extent = _extent(found).replace("the time", "the traced time")
         action = (
             "Look at what the host does in the gaps. Prefetch input, save checkpoints in the background, "
             "and use larger batches or graph capture where the gaps are between short kernels."
         )
     else:
-        extent = _extent(found)
         action = (
             "Keep work queued: prefetch input, save checkpoints in the background, or batch requests. "
             "`comppow record --trace -- COMMAND` shows which kernels the gaps follow."
         )
-    yield _Waste("stall", found, f"{_who(found, names)} had no work for {extent}.", action)
+    yield _Waste("stall", found, f"{_who(found, names)} had no work for {_extent(found)}.", action)
 
 
 def _power_limit(usages: Sequence[Usage], names: GpuNames) -> Iterator[_Waste]:
@@ -289,6 +304,9 @@ def _straggler(usages: Sequence[Usage], names: GpuNames) -> Iterator[_Waste]:
         sum(within.of_s for within, _ in waits),
         sum(energies) if energies else None,
         weakest([slowest.usage.origin, "estimated"]),
+        traced=slowest.basis == "kernel time",
+        rough=any(within.rough for within, _ in waits),
+        beyond_j=sum(within.beyond_j * wait_s / within.time_s for within, wait_s in waits),
     )
     if slowest.basis == "clock":
         peers_mhz = median(each.loaded_clock_mhz or 0 for each in slowest.peers)

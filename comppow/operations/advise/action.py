@@ -9,7 +9,7 @@ from statistics import fmean
 import msgspec
 
 from comppow.core.errors import InputError
-from comppow.core.finding import Finding
+from comppow.core.finding import Finding, energy_share
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.advice import Action, NextMeasurement, Work
@@ -210,22 +210,20 @@ def _release_gpus(idle: Finding, recording: Item, evidence: Evidence) -> Action:
 
 def _mend(finding: Finding, recording: Item, evidence: Evidence) -> Action:
     """A finding says where energy goes. How much of it can be had is known only by trying."""
-    share = "" if finding.share_pct is None else f"{finding.share_pct:.0f}% of the energy goes there, "
+    share = energy_share([finding])
+    # A stall that only power shows lies outside any trace that there is.
+    untraced = not _is_traced(recording) or (finding.kind == "stall" and not finding.trace)
     measurement = next_measurement(evidence)
     if finding.kind in CAP_FINDINGS and evidence.blocked:
         command = f"comppow report {recording.id} --output for-the-administrator.html"
-    elif (
-        finding.kind in ("stall", "straggler")
-        and not _is_traced(recording)
-        and not (evidence.retry or evidence.workload)
-    ):
+    elif finding.kind in ("stall", "straggler") and untraced and not (evidence.retry or evidence.workload):
         command = f"comppow record --trace -- {evidence.job}"
     else:
         command = measurement.command if measurement else f"comppow record -- {evidence.job}"
     return Action(
         summary=f"{finding.summary} {finding.action}",
         basis="observed",
-        evidence=f"{share}{finding.origin}",
+        evidence=f"{share} goes there, {finding.origin}" if share else finding.origin,
         command=command,
     )
 

@@ -5,12 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from comppow.analysis.findings.waste import find_waste
 from comppow.analysis.iterations.marked import loop_name, own_regions
 from comppow.analysis.pace import JOULES_PER_STEP, JOULES_PER_TOKEN
 from comppow.core.errors import InputError
+from comppow.core.finding import Finding
 from comppow.core.goal import Goal
 from comppow.core.progress import Progress, quiet
 from comppow.core.results.advice import Advice, Work
+from comppow.core.results.profile import ProfileSummary
 from comppow.core.results.recording import RecordingSummary
 from comppow.core.results.sweep import SweepSummary
 from comppow.core.units import format_seconds
@@ -22,6 +25,7 @@ from comppow.operations.browse.like_runs import cost_of, holed_coverage
 from comppow.operations.importing.files import import_files
 from comppow.store.item import Item
 from comppow.store.recommendations import KINDS, read_advising
+from comppow.store.recordings import read_recording
 from comppow.store.results import get_result
 from comppow.store.store import Store
 
@@ -65,10 +69,12 @@ def advise_files(
 
 
 def _evidence(store: Store, item: Item, goal: Goal) -> Evidence:
+    profile = None
     if item.kind == "profile":
-        item = store.get(item.meta.sources[0], "recording")
+        profile, item = item, store.get(item.meta.sources[0], "recording")
     if item.kind == "recording":
-        evidence = Evidence(goal=goal, findings=findings_in(item), recording=item, command=item.meta.command)
+        findings = _findings(store, item, profile)
+        evidence = Evidence(goal=goal, findings=findings, recording=item, command=item.meta.command)
         return replace(evidence, work=_work_in_marks(item))
     if item.kind == "sweep":
         sweep = get_result(item, SweepSummary)
@@ -96,6 +102,17 @@ def _evidence(store: Store, item: Item, goal: Goal) -> Evidence:
     return replace(evidence, goal=goal, recommendations=earlier.recommendations)
 
 
+def _findings(store: Store, recording: Item, profile: Item | None) -> Sequence[Finding]:
+    """The stored findings, priced again by the given or the newest profile where the sensor left them rough."""
+    findings = findings_in(recording)
+    if not any(each.trace and each.trace.rough for each in findings):
+        return findings
+    if profile is None:
+        profile = next((each for each in store.items("profile") if recording.id in each.meta.sources), None)
+    classes = get_result(profile, ProfileSummary).classes if profile else ()
+    return find_waste(read_recording(recording), classes) if classes else findings
+
+
 def _recording(store: Store, recording_id: str | None) -> Item | None:
     return store.get(recording_id, "recording") if recording_id else None
 
@@ -111,7 +128,7 @@ def _work_in_marks(recording: Item) -> Work | None:
         return None
     tokens = float(regions["work"][regions["name"] == name].fillna(0).mean()) if "work" in regions else 0
     default = {JOULES_PER_STEP: step_j, JOULES_PER_TOKEN: step_j / tokens if tokens else None}
-    return Work(default=default, counted_from={STEPS: "marks"})
+    return Work(default={**default}, counted_from={STEPS: "marks"})
 
 
 def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[Work | None, list[str]]:

@@ -78,7 +78,7 @@ def overview_of(items: Sequence[Item]) -> Overview:
         recordings=sorted(metered, key=lambda each: -sum(each.energy_j.values())),
         simulated_left_out=len(all_metered) - len(metered),
         savings=_savings([item for item in items if item.kind in KINDS]),
-        findings=sorted(findings, key=lambda pair: -(pair[1].energy_j or 0)),
+        findings=sorted(findings, key=lambda pair: -pair[1].energy_at_stake_j),
     )
 
 
