@@ -63,7 +63,7 @@ def _breaks(steps: _Times, usual_waits: int) -> _Mask:
     The upper quartile stands for the usual wait, so that jittery logs stay whole.
     """
     found = steps > _ONE_MOMENT_NS
-    if found.any():
+    if np.count_nonzero(found) > len(steps) / _NEIGHBOURS:
         found[steps > 0] &= _may_stand_out(steps[steps > 0], usual_waits)
     if found.any():
         _, usual = _usual_waits(steps, found)
@@ -71,7 +71,8 @@ def _breaks(steps: _Times, usual_waits: int) -> _Mask:
         found[found] = stands_out
         # Buffered output is stamped in a rush, and the waits between such rushes are the log's real ones.
         rushed = usual[stands_out] < _ONE_MOMENT_NS / _NEIGHBOURS
-        runs_ns = np.bincount(np.cumsum(found), np.where(found, 0, steps))
+        runs_ns = np.add.reduceat(np.append(0, steps), np.append(0, np.flatnonzero(found) + 1))
+        runs_ns[1:] -= steps[found]
         found[found] = ~rushed | (np.maximum(runs_ns[:-1], runs_ns[1:]) >= _ONE_MOMENT_NS)
     return found
 
