@@ -136,7 +136,9 @@ def _work_in_log(log: Item, figures: Mapping[str, float]) -> tuple[Work | None, 
     if not energy_j:
         return None, ["The vLLM result is not used, since there is no power log beside it."]
     units = {JOULES_PER_STEP: STEPS, JOULES_PER_TOKEN: TOKENS}
-    default = {name: value for name, value in figures.items() if name not in units.values()}
+    default: dict[str, float | None] = {
+        name: each for name, each in figures.items() if name not in units.values()
+    }
     covered = holed_coverage(log)
     if covered:
         return Work(default=default, counted_from={}), [
