@@ -18,6 +18,10 @@ _GAP_ALLOWANCE_W, _GAP_ALLOWANCE = 30.0, 0.3
 """A GPU keeps its clock up between kernels: an RTX 3090 draws 30 W over idle for 2 s after one."""
 _LASTING_S, _LASTING_READINGS = 1.0, 10
 """A level that lasts this long is a state of the GPU, and no gap between kernels."""
+_STILL_FALLING = 0.005
+"""Of peak power, from each third of the readings at rest to the next."""
+_FALLS_TO_COME = 3
+"""Times the last such fall. That covers a lag as long as the readings last."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,12 @@ def find_rest(timeline: Timeline, readings: Readings) -> Rest | None:
         return None
     length = min(len(side), max(_LASTING_READINGS, round(_LASTING_S / readings.period_s)))
     stretches = side[: len(side) // length * length].reshape(-1, length, side.shape[1])
-    return Rest(usual_w, np.minimum(usual_w, np.median(stretches, axis=1).min(axis=0)))
+    lowest_w = np.minimum(usual_w, np.median(stretches, axis=1).min(axis=0))
+    early_w, middle_w, late_w = (np.median(third, axis=0) for third in np.array_split(side, 3))
+    if min(early_w[0] - middle_w[0], middle_w[0] - late_w[0]) > _STILL_FALLING * high_w:
+        # The log ends before a lagging sensor has come down.
+        return Rest(late_w, np.clip(late_w - _FALLS_TO_COME * (middle_w - late_w), 0, lowest_w))
+    return Rest(usual_w, lowest_w)
 
 
 def around(timeline: Timeline, readings: Readings, rest: Rest | None, slack_s: float) -> Readings:

@@ -154,3 +154,15 @@ def test_an_estimate_near_one_end_of_its_interval_is_reported_as_it_is(a100):
     _, idle = stitch(waveform.recording(averaged(waveform, 0.05, 0.1, poll_s=0.014, seed=24))).classes
     assert idle.power_w["total"] > 1.081 * idle.interval_w["total"][0]
     assert idle.power_w["total"] == pytest.approx(gaps_j.sum() / gaps_s.sum(), rel=0.05)
+
+
+def test_a_log_that_ends_while_the_sensor_still_falls_does_not_set_idle_power():
+    """The last 0.4 s, in which a lag of 0.1 s comes down, read well above idle."""
+    lengths_s = np.random.default_rng(1).uniform(0.7, 1.3, (100, 2)) * [0.05, 0.15]
+    start_s, end_s = np.cumsum(lengths_s).reshape(-1, 2).T
+    waveform = drawn(start_s, end_s, "load", {"load": 600}, idle_w=90.0, step_s=1e-3, rest_s=1)
+    samples = averaged(waveform, 0.002, 0.02, lag_s=0.1)
+    kernels = waveform.kernels()
+    kept = samples["time_ns"].between(kernels["start_ns"].min(), kernels["end_ns"].max() + 4e8)
+    idle = stitch(waveform.recording(samples[kept])).classes[-1]
+    assert not idle.resolved or idle.interval_w["total"][0] < 90 < idle.interval_w["total"][1]
