@@ -93,7 +93,7 @@ def after_experiment(verdict: Verdict, from_rows: NoChange | None, pool: Pool) -
     subject = "any setting" if hope == Choice(Setting()) else hope
     settle = "A longer test would settle it."
     if verdict.needed_s:
-        settle = f"A test of about {format_seconds(verdict.needed_s)} would settle it."
+        settle = f"A test of about {format_seconds(math.ceil(verdict.needed_s))} would settle it."
     return _inconclusive(
         f"the test did not show whether {subject} cuts {OBJECTIVES[goal.objective]}{bounds}", settle
     )

@@ -351,3 +351,8 @@ def test_a_bad_request_is_refused_before_the_job_starts(cli, tmp_path, monkeypat
     monkeypatch.setenv("COMPPOW_SYSFS", str(amd_tree.make_tree(tmp_path / "sys", 1)))
     assert message in cli("advise", *options, "--", "touch", tmp_path / "ran").error
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_job_that_fails_at_once_is_not_told_to_release_its_idle_gpus(node, cli):
+    advice = document_of(cli("advise", "--json", "--", sys.executable, "no-such-script.py"))
+    assert advice["action"]["summary"].startswith("The job failed")

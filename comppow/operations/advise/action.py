@@ -61,6 +61,11 @@ def action_for(evidence: Evidence, advice_id: str) -> Action:
     found = evidence.recommendations
     if any(each.change for each in found):
         return _use_setting(evidence, advice_id)
+    if evidence.failed and not found and (measurement := next_measurement(evidence)):
+        # GPUs that a failed job left idle are no waste of its own.
+        return Action(
+            summary=measurement.purpose, basis="none", evidence="the job failed", command=measurement.command
+        )
     # Where caps were tested and none gained, the waste that a cap addresses is no lead.
     caps_tested = bool(found) and not evidence.blocked
     leads = [each for each in evidence.findings if not (caps_tested and each.kind in CAP_FINDINGS)]
