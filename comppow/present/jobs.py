@@ -31,6 +31,11 @@ def summary(result: JobAccounts) -> Iterator[Block]:
     total = result.total
     ends = {"since": result.since, "until": result.until}
     period = "".join(f" {word} {_time(moment)}" for word, moment in ends.items() if moment)
+    if result.unmatched:
+        yield Lead(f"No match among {counted(result.unmatched, 'GPU job')}.")
+        if period:
+            yield Note(f"Only jobs that ended{period} were looked for.")
+        return
     if not total.jobs:
         yield Lead(f"No GPU job is accounted for{period}.")
         yield Note("Slurm's hooks account for every job once the site file has an [accounting] table.")
@@ -91,9 +96,10 @@ def ranking(result: JobAccounts) -> Table:
         if any(cells):
             columns.append(Numeric(title))
             rows = [[*row, each] for row, each in zip(rows, cells, strict=True)]
-    if any(entry.origin != "measured" for entry in entries):
+    origins = [None if entry.energy_j[TOTAL] is None else entry.origin for entry in entries]
+    if set(origins) - {None, "measured"}:
         columns.append("Origin")
-        rows = [[*row, entry.origin] for row, entry in zip(rows, entries, strict=True)]
+        rows = [[*row, origin] for row, origin in zip(rows, origins, strict=True)]
     return Table(columns, rows)
 
 

@@ -17,6 +17,9 @@ def present(result: Listing) -> Iterator[Block]:
             rows.append(_row(member, f"  {member.id}", member.kind, f"{member.host}: {member.headline}"))
     if rows:
         yield Table(["ID", "Kind", "Name", "Created", "Origin", "Result"], rows)
+    elif result.unmatched:
+        yield Text(f"No match among {counted(result.unmatched, 'item')} in {result.store}.")
+        yield Note(f"Kinds: {', '.join(result.kinds)}.")
     else:
         yield Text(f"Nothing to list in {result.store}. Try `comppow demo` or `comppow import FILE`.")
     if result.private:

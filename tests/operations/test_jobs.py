@@ -84,6 +84,18 @@ def test_an_empty_store_says_how_to_fill_it(cli):
     assert "--from needs --sacct" in cli("jobs", "--from", "latest").error
 
 
+@pytest.mark.parametrize("flags", ["--user zed", "--account none", "--job 99", "--since 1h", "--until 30d"])
+def test_a_filter_that_matches_nothing_says_how_many_jobs_there_are(week, cli, flags):
+    out = cli("jobs", *flags.split()).out
+    assert ("No match among 4 GPU jobs" in out, "--sacct" in out) == (True, False)
+
+
+def test_unknown_energy_has_no_origin(store, cli):
+    put(store, row(1, nodes=2), row(2, 5, origin="estimated"), row(3))
+    rows = {words[0]: words[-1] for line in cli("jobs").out.splitlines() if (words := line.split())}
+    assert [rows[job] for job in "123"] == ["-", "estimated", "measured"]
+
+
 def test_a_jobs_name_stays_text(week, cli, tmp_path):
     done = cli("jobs", "--csv", "--report", tmp_path / "week.html")
     first = next(csv.DictReader(io.StringIO(done.out)))

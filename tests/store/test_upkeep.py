@@ -132,6 +132,19 @@ def test_list_filters_by_time_name_and_user(store, cli):
     assert "is not before" in cli("list", "--since", "1d", "--until", "7d").error
 
 
+def test_a_filter_that_matches_nothing_says_what_the_store_has(store, cli):
+    assert "comppow demo" in cli("list", "--kind", "sweeps").out
+    kind = put(store, 10).kind
+    put(store, 1)
+    for flags in (("--user", "someone-else"), ("--kind", "sweeps")):
+        out = cli("list", *flags).out
+        assert ("No match among 2 items" in out, f"Kinds: {kind}." in out, "demo" in out) == (
+            True,
+            True,
+            False,
+        )
+
+
 def test_latest_does_not_pass_over_a_damaged_item(store, cli):
     sound, cut = put(store), put(store)
     (cut.path / "meta.json").write_text("{")

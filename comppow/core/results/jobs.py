@@ -97,3 +97,5 @@ class JobAccounts(Result, frozen=True, kw_only=True, tag="jobs"):
     """Users or accounts, if `by` asks for them."""
     worth_testing: list[WorthTesting]
     over_time: EnergyOverTime | None
+    unmatched: int | None = None
+    """Where no job matches the period and the filters, how many there are without them."""

@@ -59,3 +59,7 @@ class Listing(Result, frozen=True, kw_only=True, tag="list"):
     damaged: list[DamagedItem]
     private: int = 0
     """Other users' items that this user may not read."""
+    unmatched: int = 0
+    """The entries and running recordings that the filters left out."""
+    kinds: tuple[str, ...] = ()
+    """Those that the store has, whatever the filters."""

@@ -53,11 +53,13 @@ def list_items(store: Store, wanted: Filter, last: int | None = None) -> Listing
         for items in entries.values()
         if any(wanted.admits(item.kind, item.meta.created_ns, item.name, item.path) for item in items)
     ]
+    spools = list(live_spools(store.path))
     running = [
         _running(spool)
-        for spool in live_spools(store.path)
+        for spool in spools
         if wanted.admits("recording", spool.created_ns, spool.name, spool.path)
     ]
+    kinds = {items[0].kind for items in entries.values()} | {"recording" for _ in spools}
     damaged = store.damaged()
     return Listing(
         store=str(store.path),
@@ -66,6 +68,8 @@ def list_items(store: Store, wanted: Filter, last: int | None = None) -> Listing
         running=running,
         damaged=[DamagedItem(id=item.id, error=item.error) for item in damaged],
         private=len(store.private()),
+        unmatched=len(entries) + len(spools) - len(chosen) - len(running),
+        kinds=tuple(sorted(kinds)),
         warnings=tuple(item.error for item in damaged),
     )
 

@@ -59,6 +59,11 @@ def rank_jobs(
     del table
     jobs = _selected(jobs_of(rows, query.since_s, query.until_s), query)
     add_savings(jobs, rows, tests)
+    unmatched = None
+    if jobs.empty:
+        if query.since_s and not sacct:  # The files from before the period were not read.
+            rows = accounts.to_frame(accounts.read(store.path, None)[0])
+        unmatched = len(jobs_of(rows))
     del rows
     groups = [] if query.by == "job" else _groups(_ranked(totals.summed(jobs, query.by), query), query)
     return JobAccounts(
@@ -71,6 +76,7 @@ def rank_jobs(
         groups=groups,
         worth_testing=_worth_testing(jobs),
         over_time=totals.over_time(jobs),
+        unmatched=unmatched,
         warnings=(*warnings, *_notes(jobs)),
     )
 
