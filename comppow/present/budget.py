@@ -33,15 +33,20 @@ def outcome(plan: BudgetPlan) -> Iterator[Block]:
     else:
         options = ["--watts", f"{plan.budget_w:.10g}", "--objective", plan.objective]
         yield Command("To keep this plan", shlex.join(["comppow", "budget", *options, plan.sources[0]]))
+    margin = plan.rack.margin
     figures = {
         "Budget": budget,
-        "Most under these caps": format_watts(plan.budgeted_w),
+        f"Kept free as a {100 * margin:g}% margin": format_watts(margin * plan.budget_w) if margin else None,
+        "Highest draw under these caps": format_watts(plan.budgeted_w),
         "Least feasible budget": format_watts(plan.least_feasible_w),
         "Gain over equal caps": format_percent(plan.gain_pct),
     }
-    if cut := plan.further_cut:
-        figures[f"Throughput at {format_watts(cut.budget_w)}"] = format_percent(cut.throughput_pct)
     yield Figures(figures)
+    if cut := plan.further_cut:
+        yield Note(
+            f"If the budget were cut to {format_watts(cut.budget_w)}, lower caps would keep "
+            f"{format_percent(cut.throughput_pct)} of the uncapped throughput."
+        )
 
 
 def tables(plan: BudgetPlan) -> Iterator[Block]:

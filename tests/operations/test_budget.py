@@ -1,4 +1,5 @@
 import itertools
+import re
 import subprocess
 
 import numpy as np
@@ -220,3 +221,9 @@ def test_a_jobs_swing_and_what_its_cap_takes_off_are_given(cli, tmp_path):
     assert (swing["range_w"], swing["range_cut_w"]) == pytest.approx((8 * 550, 8 * 200), rel=0.01)
     assert swing["band_share_pct"] > 95
     assert "4,400 W" in cli("show").out
+
+
+def test_the_margin_and_the_further_cut_are_told_apart(budget):
+    out = budget(f'margin = "5%"\n{PAIR}', 400).out
+    assert re.search(r"Kept free as a 5% margin +20 W", out)
+    assert "If the budget were cut to 380 W, lower caps would keep" in out
