@@ -89,10 +89,10 @@ def test_one_launch_gives_a_tested_cap_within_budget_and_apply_confirms_it(node,
     assert achieved["energy_saving_pct"] == pytest.approx(true_saving_pct, abs=3)
     assert node.caps(0) == FACTORY
 
-    # Work that is twice as large does not keep the promise.
+    # Work that is twice as large is not held against the tested job's default.
     other = cli("apply", advice["id"], "--", *node.job("all-gather:8GB", "--steps", 50))
-    assert "falls short of the promise" in other.out
-    # Nor does work that is half as large, which seems to save 55%.
+    assert ("cannot be compared" in other.out, "--verify" in other.out) == (True, True)
+    # Nor is work that is half as large, which would seem to save 55%.
     other = cli("apply", advice["id"], "--json", "--", *node.job("all-gather:2GB", "--steps", 200)).json
     assert (other["achieved"]["confirmed"], other["achieved"]["judgement"]) == (False, "too-good")
     quiet = cli("apply", advice["id"], "--json", "--", *node.job(STEP, "--quiet", "--steps", 50))

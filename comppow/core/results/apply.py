@@ -11,8 +11,9 @@ from comppow.core.results.changes import Change
 from comppow.core.results.steering import Promised
 from comppow.core.setting import Setting
 
-Judgement = Literal["confirmed", "short", "too-good", "noisy"]
-"""`too-good` is so far beyond the promise that the steps must differ. `noisy` neither confirms nor refutes."""
+Judgement = Literal["confirmed", "short", "too-good", "other-steps", "noisy"]
+"""`too-good` is so far beyond the promise that the steps must differ, and `other-steps` is another command that
+is as far behind it. Neither has figures. `noisy` neither confirms nor refutes."""
 
 
 class Achieved(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +33,8 @@ class Achieved(msgspec.Struct, frozen=True, kw_only=True):
     judgement: Judgement | None = None
     pairs: int | None = None
     """With `--verify`, the pairs within the run that the figures come from."""
+    pairs_planned: int | None = None
+    """More than `pairs` where the job ended first, or the promise was refuted early."""
     step_share_pct: float | None = None
     """The share of the time that steps took, without pauses."""
     baseline_ids: tuple[str, ...] = ()
@@ -53,5 +56,8 @@ class Applied(Result, frozen=True, kw_only=True, tag="apply"):
     id: str | UnsetType | None = UNSET
     """Its recording."""
     exit_status: int | UnsetType = UNSET
+    ran_s: float | UnsetType = UNSET
+    held_s: float | UnsetType = UNSET
+    """With `--verify`, how much of `ran_s` was under the setting."""
     restored: bool | UnsetType = UNSET
     achieved: Achieved | UnsetType | None = UNSET

@@ -1,5 +1,6 @@
 """Holding a recommendation for the length of a command."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -131,10 +132,12 @@ def _run(store: Store, nodes: Allocation, meta: Meta, proof: Proof, result: Appl
         except ComppowError as error:
             tell(f"Warning: {error} The job runs without a recording.")
         on_line = proof.count(run) if run else None
+        start_s = time.monotonic()
         with nodes.start_job(meta.command, env=result.env, on_line=on_line) as job:
             if run and proof.verifying:
                 proof.verify(job, nodes, _AdvisedCaps(nodes), nodes.gpus, tell)
             status = _wait(job, nodes, proof, tell)
+            ran_s = time.monotonic() - start_s
         if run:
             proof.poll()
             run.stop()
@@ -152,6 +155,8 @@ def _run(store: Store, nodes: Allocation, meta: Meta, proof: Proof, result: Appl
         result,
         id=recorded.id if recorded else None,
         exit_status=status,
+        ran_s=ran_s,
+        held_s=ran_s - proof.uncapped_s if proof.verifying else msgspec.UNSET,
         restored=restored,
         achieved=achieved,
         warnings=(*warnings, *(run.warnings if run else ()), *doubts),

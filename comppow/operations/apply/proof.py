@@ -12,10 +12,8 @@ from comppow.collect.job.counter import StepCounter
 from comppow.collect.job.launch import Job
 from comppow.collect.job.signal_relay import Relay
 from comppow.collect.sweep.gpus import Caps, Meter
-from comppow.collect.sweep.job.experiment import JobExperiment
 from comppow.collect.sweep.job.session import Session
 from comppow.collect.sweep.job.step_bench import Pacing, StepBench
-from comppow.collect.sweep.loop import JobChangedError
 from comppow.core.errors import ComppowError, DeviceError, InputError
 from comppow.core.goal import Goal
 from comppow.core.gpu import Gpu
@@ -28,7 +26,8 @@ from comppow.core.setting import Setting
 from comppow.devices.factory import HostClock
 from comppow.models.binding import passes_cap
 from comppow.operations.advise.request import DEFAULT_WINDOW_S
-from comppow.operations.apply.steps import against_sweep, definition_of, paired
+from comppow.operations.apply.steps import against_sweep, definition_of
+from comppow.operations.apply.verifying import Verification
 from comppow.operations.browse.like_runs import cost_of, is_whole, runs_like
 from comppow.operations.record.recorder import Run
 from comppow.store.item import Item
@@ -56,6 +55,8 @@ class Proof:
                 "caps alone. Apply it without --verify."
             )
         self.verifying = verifying
+        self.uncapped_s = 0.0
+        """How long `verify` kept the job at the default setting."""
         self._store, self._advice = store, advice
         goal = None if source.kind == "sweep" else read_advising(source).goal
         self._goal = Goal(host_power_w=goal.host_power_w if goal else 0.0)
@@ -94,17 +95,16 @@ class Proof:
         session.watch(job)
         pacing = Pacing(DEFAULT_WINDOW_S, gpus[0].vendor)
         bench = StepBench(session, meter, lambda choice, like: counter, pacing)
+        verification = Verification(session, bench, gpus, self._advice, per_gpu(self._goal, len(gpus)))
         try:
             try:
                 caps.change(Setting())
-                while not self._paired:
-                    with suppress(JobChangedError):
-                        experiment = JobExperiment(session, bench, gpus)
-                        self._paired = paired(experiment, self._advice, per_gpu(self._goal, len(gpus)))
+                verification.run()
             finally:
+                self._paired, self.uncapped_s = verification.achieved(), verification.uncapped_s
                 caps.change(self._advice.setting)
         except ComppowError as error:
-            tell(f"Warning: The saving was not verified. {error}")
+            tell(f"Warning: The verification was cut short. {error}")
             return
         tell(
             f"comppow: In {self._paired.pairs} pairs, {self._advice.setting} saved "
@@ -148,7 +148,16 @@ class Proof:
             )
         sweep = read_sweep(self._sweep)
         goal = per_gpu(self._goal, sum(gpu.host == sweep.gpus[0].host for gpu in sweep.gpus))
-        return against_sweep(sweep, read_recording(run), self._steps, self._definition, self._advice, goal)
+        same_command = run.meta.command == self._sweep.meta.command
+        return against_sweep(
+            sweep,
+            read_recording(run),
+            self._steps,
+            self._definition,
+            self._advice,
+            goal,
+            same_command=same_command,
+        )
 
     def _against_plain_runs(self, run: Item) -> Achieved:
         baselines = runs_like(self._store, run, None)[:BASELINE_RUNS] if is_whole(run) else []

@@ -1,4 +1,4 @@
-"""The cost of a run's steady steps against the default's: in the sweep behind its advice, or in pairs within it."""
+"""The cost of a run's steady steps against the default's, in the sweep behind its advice."""
 
 import math
 from collections.abc import Sequence
@@ -7,11 +7,9 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from comppow.allocate.experiment.evidence import Evidence
-from comppow.allocate.experiment.trial import Trial, as_ratios, final_margin, log_cost
+from comppow.allocate.experiment.trial import as_ratios, log_cost
 from comppow.analysis.iterations.steps import Steps
 from comppow.analysis.pace import cost_of_work, load_of
-from comppow.collect.sweep.job.experiment import JobExperiment
 from comppow.collect.sweep.job.session import DEFAULT
 from comppow.core.errors import InputError
 from comppow.core.goal import Goal
@@ -22,7 +20,7 @@ from comppow.core.recording import Recording
 from comppow.core.results.apply import Achieved
 from comppow.core.results.steps import StepDefinition
 from comppow.core.results.sweep import SweptJob
-from comppow.core.sweep import Choice, Sweep
+from comppow.core.sweep import Sweep
 from comppow.formats.job_output import STEPS, TOKENS
 from comppow.models.pooling import usable
 from comppow.models.surrogate.prior import Array
@@ -31,9 +29,6 @@ from comppow.operations.apply.judging import judged, with_host
 _WARM_UP_SHARE = 0.2
 _PARTS = 5
 _LEAST_INTERVALS = 7
-_VERIFYING_PAIRS = range(4, 21)
-_VERIFYING_MARGIN = 0.005
-"""`--verify` takes the fewest pairs that give the slowdown to within this."""
 
 
 def definition_of(job: SweptJob) -> StepDefinition:
@@ -54,6 +49,8 @@ def against_sweep(
     definition: StepDefinition,
     advice: Recommendation,
     goal: Goal,
+    *,
+    same_command: bool,
 ) -> Achieved:
     """Compare a run's steps, after its first fifth and without pauses, with the sweep's default."""
     unit = _unit(definition)
@@ -74,21 +71,10 @@ def against_sweep(
     ]
     (mean, half), (base, base_half) = _mean_and_margin(costs), _mean_and_margin(defaults)
     time, energy = as_ratios(mean - base, np.hypot(half, base_half))
-    achieved = judged(advice, time, with_host(energy, time, defaults[0].power_w, goal), per=unit)
+    achieved = judged(
+        advice, time, with_host(energy, time, defaults[0].power_w, goal), per=unit, same_command=same_command
+    )
     return msgspec.structs.replace(achieved, step_share_pct=100 * steps.between(edges_ns[0]).covered)
-
-
-def paired(experiment: JobExperiment, advice: Recommendation, goal: Goal) -> Achieved:
-    """Test the advice's caps against the default, in a number of pairs that the job's noise fixes beforehand."""
-    first = experiment.open(DEFAULT)
-    noise = Evidence(experiment.readings, DEFAULT).noise
-    enough = (pairs for pairs in _VERIFYING_PAIRS if final_margin(noise, pairs)[0] <= _VERIFYING_MARGIN)
-    trial = Trial(Choice(advice.setting), next(enough, _VERIFYING_PAIRS[-1]))
-    experiment.fill(trial)
-    time, energy = trial.ratios()
-    per = "token" if first.work else "step"
-    achieved = judged(advice, time, with_host(energy, time, first.power_w, goal), per=per, paired=True)
-    return msgspec.structs.replace(achieved, pairs=trial.pairs)
 
 
 def _unit(definition: StepDefinition) -> str:
