@@ -13,7 +13,7 @@ from typer import Argument, Context, Option
 from comppow.cli import goal_options as goal
 from comppow.cli.importing import ColumnMap, Dates, Gpus, Interval, Offset
 from comppow.cli.options import AsJson, DeviceSpec, Name, StorePath, quantity
-from comppow.cli.output import emit, note, progress_bar
+from comppow.cli.output import after_job, emit, note, progress_bar
 from comppow.cli.recovery import recovered
 from comppow.cli.steering import lead_or_follow
 from comppow.core.errors import InputError, StoreError
@@ -134,7 +134,9 @@ def command(
         advice, status = advise_job(
             target, request, tell=lambda text: note(f"comppow: {text}"), device=device, name=name
         )
-        print(flush=True)  # The job may have left its last line open.
+        # The status is also comppow's own after Ctrl-C, or where a cap could not be restored.
+        ran_on = keep_running and advice.restored
+        after_job(status if advice.exit_status or ran_on else None, None, as_json)
         emit(msgspec.structs.replace(advice, exit_status=status), as_json)
         sys.exit(status)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from comppow.cli.options import AsJson, DeviceSpec, ItemId, JobCommand, Name, StorePath
-from comppow.cli.output import emit, note
+from comppow.cli.output import after_job, emit, note
 from comppow.cli.recovery import recovered
 from comppow.cli.steering import lead_or_follow
 from comppow.operations.apply.holding import apply_item
@@ -57,6 +57,6 @@ def command(
     if dry_run:
         emit(result, as_json)
         return
-    print(flush=True)  # The job may have left its last line open.
+    after_job(result.exit_status or None, result.ran_s or None, as_json)
     emit(result, as_json)
     sys.exit(result.exit_status or (0 if result.restored else 2))

@@ -9,6 +9,7 @@ from comppow.core.progress import Progress, quiet
 from comppow.core.results.base import Result, StoredResult
 from comppow.core.text import printable
 from comppow.present import present
+from comppow.present.job_failure import job_failure
 from comppow.store.draft import to_json
 
 
@@ -19,6 +20,13 @@ def emit(result: Result, as_json: bool) -> None:
         print(to_json(result).decode(), flush=True)
         return
     print("\n".join(summary_lines(result)), flush=True)
+
+
+def after_job(status: int | None, ran_s: float | None, as_json: bool) -> None:
+    """End the line that a job may have left open, and say if it failed. Beside JSON, that goes to stderr."""
+    print(flush=True)
+    for line in lines(job_failure(status, ran_s)):
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
 
 
 def summary_lines(result: Result) -> list[str]:

@@ -62,9 +62,7 @@ def command(
             progress=_late_bar(stack),
         )
     try:
-        if job and (as_json or outcome.item):
-            print(flush=True)  # The job may have left its last line open.
-        print_outcome(outcome, as_json)
+        print_outcome(outcome, as_json, ran_job=bool(job), whole=duration is None)
         sys.stdout.flush()
         if not outcome.warnings:
             recovered(target)  # Last, so that the job never waits for it.

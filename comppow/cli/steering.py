@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from comppow.cli.output import emit, warn
+from comppow.cli.output import after_job, emit, warn
+from comppow.core.results.recording import RecordingSummary
 
 if TYPE_CHECKING:
     from comppow.operations.record.job import Outcome
@@ -23,10 +24,17 @@ def lead_or_follow(store: Store, command: Sequence[str], device: str | None) -> 
         sys.exit(status)
 
 
-def print_outcome(outcome: Outcome, as_json: bool) -> None:
-    """Print a recording. Where none was stored, words have only its warnings to give."""
+def print_outcome(outcome: Outcome, as_json: bool, *, ran_job: bool = True, whole: bool = True) -> None:
+    """Print a recording, which is `whole` if it lasted as long as its job.
+
+    Where none was stored, words have only the job's failure and the warnings to give.
+    """
+    result = outcome.result()
+    if ran_job and (as_json or outcome.item or outcome.status):
+        ran_s = result.duration_s if whole and isinstance(result, RecordingSummary) else None
+        after_job(outcome.status, ran_s, as_json)
     if as_json or outcome.item:
-        emit(outcome.result(), as_json)
+        emit(result, as_json)
     else:
         warn(outcome.warnings)
 
@@ -34,6 +42,5 @@ def print_outcome(outcome: Outcome, as_json: bool) -> None:
 def finish(outcome: Outcome, as_json: bool) -> NoReturn:
     """Print the recording, and exit with the job's status."""
     with suppress(OSError):
-        print(flush=True)  # The job may have left its last line open.
         print_outcome(outcome, as_json)
     sys.exit(outcome.status)

@@ -1,0 +1,43 @@
+"""Every command that runs a job says first that it failed."""
+
+import re
+
+import pytest
+
+from tests.rigs.cappable_node import CappableNode, recommendation, stored_advice
+
+FAILING = ("--", "sh", "-c", "sleep 0.3; exit 3")
+
+
+def first_line(result):
+    return result.out.strip().splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    "words", ["record", "tune", "tune --power-ceiling 600W", "advise", "advise --keep-running"]
+)
+def test_a_failed_job_is_the_first_thing_said(cli, words):
+    result = cli(*words.split(), "--device", "sim", *FAILING)
+    assert re.fullmatch(
+        r"The job exited with status 3( after .+s)?\. See its output above\.", first_line(result)
+    )
+    assert (result.status, "needs no sensor" in result.out) == (3, False)
+
+
+def test_apply_names_the_cap_that_the_job_failed_under(cli, store, tmp_path, monkeypatch):
+    CappableNode(tmp_path, 1).install(monkeypatch)
+    item = stored_advice(store, recommendation(power_cap_w=500))
+    result = cli("apply", item, *FAILING)
+    assert first_line(result).startswith("The job exited with status 3 after ")
+    assert "It ran under power cap 500 W" in result.out
+    as_json = cli("apply", item, "--json", *FAILING)
+    assert ("exited with status 3" in as_json.err, "exited" in as_json.out) == (True, False)
+
+
+def test_a_recording_that_ended_before_its_job_does_not_time_the_failure(cli):
+    result = cli("record", "--device", "sim", "--duration", "0.1s", *FAILING)
+    assert first_line(result) == "The job exited with status 3. See its output above."
+
+
+def test_nothing_is_said_of_a_job_that_succeeded(cli):
+    assert "exited" not in cli("record", "--device", "sim", "--", "true").out
