@@ -26,7 +26,7 @@ def after_job(status: int | None, ran_s: float | None, as_json: bool) -> None:
     """End the line that a job may have left open, and say if it failed. Beside JSON, that goes to stderr."""
     print(flush=True)
     for line in lines(job_failure(status, ran_s)):
-        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+        print(line, end="\n\n", file=sys.stderr if as_json else sys.stdout, flush=True)
 
 
 def summary_lines(result: Result) -> list[str]:
