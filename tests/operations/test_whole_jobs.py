@@ -63,6 +63,48 @@ def test_one_record_around_srun_covers_every_gpu_of_both_nodes_with_the_prologs_
     assert not list(cluster.store.glob(".nodes/*"))
 
 
+# Saving takes longer than the cluster's KillWait. The task on n2 may be told never to end.
+TASK = """echo $$ > $1.$SLURMD_NODENAME.pid
+trap 'sleep 3; echo saved >> $1.$SLURMD_NODENAME; [ $1.$SLURMD_NODENAME = stopped.n2 ] || exit 0' TERM
+while :; do sleep 0.2; done
+"""
+STOP = """import glob, time
+from comppow.collect.job.launch import start_job
+with start_job(["sh", "-c", "srun --overlap sh task stopped; touch went-on"]) as job:
+    while len(glob.glob("stopped.*.pid")) < 2:
+        time.sleep(0.1)
+    job.stop(grace_s=6)
+"""
+
+
+def test_sruns_tasks_get_sigterm_and_time_to_save_and_no_other_step_is_touched(cluster, tmp_path):
+    (tmp_path / "task").write_text(TASK)
+    (tmp_path / "stop.py").write_text(STOP)
+    script = f"""cd {tmp_path}
+srun --overlap sh task bystander &
+{cluster.python} stop.py & stopped=$!
+{comppow(cluster, "record", "--name a -- srun --overlap sh task relayed")} & relayed=$!
+{comppow(cluster, "record", "--name b -- sh -c 'srun --overlap sh task wrapped; true'")} & wrapped=$!
+until [ $(ls | grep -c pid) = 8 ]; do sleep 0.2; done
+kill $relayed $wrapped
+wait $wrapped; cat wrapped.n1 wrapped.n2 > at-exit
+wait $relayed $stopped; touch ended; sleep 100"""
+    job = cluster.submit(script, "-N2", "--gres=gpu:1")
+    try:
+        until((tmp_path / "ended").exists, 120)
+        saved = {path.name: path.read_text() for path in tmp_path.glob("*.n?")}
+        assert saved == {
+            f"{how}.{node}": "saved\n" for how in ("stopped", "relayed", "wrapped") for node in ("n1", "n2")
+        }, cluster.output(job)
+        assert (tmp_path / "at-exit").read_text() == "saved\n" * 2
+        assert not (tmp_path / "went-on").exists()
+        alive = {path.stem for path in tmp_path.glob("*.pid") if psutil.pid_exists(int(path.read_text()))}
+        assert alive == {"bystander.n1", "bystander.n2"}
+    finally:
+        cluster.run("scancel", job)
+        cluster.wait(job)
+
+
 def watch_clocks(cluster, job):
     """Each pair of clock caps that the two nodes showed twice running, until the job has printed a result."""
     printed, seen, last = len(results(cluster, job)), set(), None
@@ -120,7 +162,7 @@ STEPS=60 {comppow(cluster, "apply", "latest --", torchrun)}"""
 def test_comppow_on_each_node_runs_one_search_and_stops_every_share_of_the_job(cluster):
     options = "--knobs clock --duration 0.5s --max-time 15s"
     rank = f"sh -c 'exec {cluster.job('--steps', 10**6, MEMORY_BOUND)} --gpus $SLURM_LOCALID'"
-    script = "srun " + comppow(cluster, "advise", options, "--", rank)
+    script = "srun --cpu-bind=none " + comppow(cluster, "advise", options, "--", rank)
     job = cluster.submit(script, "-N2", "--ntasks-per-node=2", "--gres=gpu:2")
     tried = watch_clocks(cluster, job)
     assert cluster.wait(job) == "COMPLETED", cluster.output(job)

@@ -6,10 +6,16 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from comppow.collect.job.passthrough import Passthrough
-from comppow.collect.job.signal_relay import Relay, relay_signals
+from comppow.collect.job.signal_relay import STOPPING, Relay, relay_signals
 from comppow.core.errors import InputError
+
+if TYPE_CHECKING:
+    import psutil
+
+_GRACE_S = 20.0
 
 
 class Job:
@@ -20,6 +26,8 @@ class Job:
         self._process = process
         self._output = output
         self._relay = relay
+        self._sruns: set[psutil.Process] = set()
+        """Those that the job's script had running when a signal was passed on to it."""
 
     @property
     def interrupted(self) -> bool:
@@ -32,16 +40,36 @@ class Job:
             status = self._process.wait(timeout_s)
         except subprocess.TimeoutExpired:
             return None
+        if self._sruns:
+            from comppow.collect.job.process_tree import end_trees
+
+            # A shell dies of a signal without passing it on, and leaves its srun behind.
+            end_trees(self._sruns, _GRACE_S)
+            self._sruns = set()
         if self._output:
             self._output.drain()
         return status if status >= 0 else 128 - status
 
-    def stop(self, grace_s: float = 20.0) -> int:
+    def send_signal(self, number: int) -> None:
+        """Signal the command or, where it is srun, its tasks."""
+        if number in STOPPING and self._process.poll() is None:
+            from comppow.collect.job.process_tree import sruns_under
+            from comppow.collect.job.srun import signal_tasks
+
+            sruns = sruns_under(self.pid)
+            if signal_tasks({each for each in sruns if each.pid == self.pid}, number):
+                return
+            self._sruns = sruns
+        self._process.send_signal(number)
+
+    def stop(self, grace_s: float = _GRACE_S) -> int:
         """End the job and its descendants: SIGTERM, then SIGKILL for what outlives `grace_s`."""
         if self._process.poll() is None:
-            from comppow.collect.job.process_tree import end_tree
+            import psutil
 
-            end_tree(self.pid, grace_s)
+            from comppow.collect.job.process_tree import end_trees
+
+            end_trees([psutil.Process(self.pid)], grace_s)
         return self.wait() or 0
 
 
@@ -94,7 +122,7 @@ def start_job(
                 output.close_ends()
         job = Job(process, output, relay)
         try:
-            relay.connect(process.send_signal)
+            relay.connect(job.send_signal)
             yield job
         finally:
             job.stop()

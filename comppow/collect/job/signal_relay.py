@@ -15,7 +15,7 @@ from queue import SimpleQueue
 _RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _WITNESS = "trap exit INT TERM HUP QUIT USR1 USR2; read _"
 _SETTLE_S = 0.25
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 class Relay:
@@ -26,7 +26,7 @@ class Relay:
         self._witness: subprocess.Popen[bytes] | None = None
 
     def handle(self, number: int, frame: object) -> None:
-        self.interrupted |= number in _STOPPING
+        self.interrupted |= number in STOPPING
         self._received.put(number)
 
     def connect(self, send: Callable[[int], None]) -> None:
