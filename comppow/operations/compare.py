@@ -20,6 +20,7 @@ from comppow.models.pooling import half_widths, pool, scaled
 from comppow.operations.browse.like_runs import cost_of, holed_coverage, runs_like
 from comppow.store import recommendations
 from comppow.store.item import Item
+from comppow.store.jobs import Job
 from comppow.store.profiles import read_profile
 from comppow.store.recordings import read_part, read_recording
 from comppow.store.results import get_result
@@ -86,6 +87,8 @@ def _doubts(a: Item, b: Item) -> Iterator[str]:
         failed = item.kind == "recording" and get_result(item, RecordingSummary).exit_status
         if item.meta.partial or failed:
             yield f"{letter} was cut short, so it may cover less work."
+        if isinstance(item, Job) and len({member.meta.setting for member in item.members}) > 1:
+            yield f"{letter}'s recordings were made under different settings, which `comppow show {item.id}` lists."
         covered = holed_coverage(item) if item.kind == "recording" else None
         if covered:
             yield (

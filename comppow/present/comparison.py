@@ -87,7 +87,8 @@ def _shared_subject(result: Comparison) -> str | None:
 
 def _described(item: Compared) -> str:
     name = f" ({item.name})" if item.name else ""
-    return f"{item.kind} {item.id}{name}, {item.origin}: {item.headline}"
+    under = f" under {item.setting}" if item.setting else ""
+    return f"{item.kind} {item.id}{name}{under}, {item.origin}: {item.headline}"
 
 
 def _cells(row: Difference) -> list[Cell]:

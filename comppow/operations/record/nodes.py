@@ -137,7 +137,9 @@ def job_recording(
     others: list[Item] = []
     with recording(store, nodes.share.node, meta, rate_hz=rate_hz, progress=progress) as run:
         nodes.share.meter, nodes.job_env = LocalMeter(run), run.env
-        answers = nodes.ask(messages.Record(run.meta, rate_hz))
+        # Each node finds the caps in force on its own GPUs.
+        shared = msgspec.structs.replace(run.meta, setting=meta.setting)
+        answers = nodes.ask(messages.Record(shared, rate_hz))
         failures = [(node, reply.error) for node, reply in answers]
         try:
             yield run
