@@ -1,6 +1,7 @@
 """Users' text, and our own, on the way to a reader."""
 
 import re
+from collections.abc import Iterable
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -22,3 +23,9 @@ def shortened(text: str, width: int) -> str:
 def counted(count: int, noun: str) -> str:
     """`1 GPU`, `8 GPUs`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def named_hosts(hosts: Iterable[str], most: int = 4) -> str:
+    """`n1, n2`, or `12 hosts` for more than `most`."""
+    names = sorted(set(hosts))
+    return counted(len(names), "host") if len(names) > most else ", ".join(names)

@@ -45,7 +45,8 @@ def action(result: Advice) -> Iterator[Block]:
 
 def remainder(result: Advice) -> Iterator[Block]:
     """The findings that the action does not state, the cost of work, and what else to measure."""
-    others = [each for place, each in enumerate(result.findings) if place != result.action.finding]
+    stated = None if result.action.finding is None else result.findings[result.action.finding].kind
+    others = [each for each in result.findings if each.kind != stated]
     if others:
         title = "Findings" if result.action.finding is None else "Other findings"
         yield Section(title, recording.findings(others).blocks)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from comppow.core import signals
-from comppow.core.finding import Finding, energy_share, energy_size
+from comppow.core.finding import Finding, by_kind, energy_share, energy_size, hosts_of
 from comppow.core.origin import Origin, weakest
 from comppow.core.results.recording import GpuSummary, KernelTotal, RecordingSummary, SlowestGpu
-from comppow.core.text import counted, shortened
+from comppow.core.setting import Setting
+from comppow.core.text import named_hosts, shortened
 from comppow.core.units import format_joules, format_percent, format_seconds, format_watts
 from comppow.present.blocks import Block, Cell, Entry, Lead, Note, Numeric, Section, Table, Text
 from comppow.present.jostling import trade
@@ -27,7 +28,6 @@ class Room(NamedTuple):
 TERMINAL_ROOM = Room(gpus=64, kernels=5, marks=10, name=60)
 PAGE_ROOM = Room(gpus=128, kernels=10, marks=50, name=120)
 
-_NAMED_HOSTS = 4
 TIME_TITLES = {
     "gemm": "GEMM",
     "comm": "Comm",
@@ -50,6 +50,7 @@ def outcome(result: RecordingSummary) -> Iterator[Block]:
     yield Lead(result.headline)
     if result.job:
         yield Text(f"This is one part of a job. `comppow show {shlex.quote(result.job)}` gives the whole.")
+    yield from _setting(result)
     yield from steering(result)
     if result.findings:
         yield findings(result.findings)
@@ -73,30 +74,25 @@ def breakdown(result: RecordingSummary, room: Room) -> Iterator[Block]:
 
 def findings(found: Sequence[Finding], limit: int | None = None) -> Section:
     """Findings with their actions. A job's are said once for each kind, and ranked by their sums."""
-    by_kind: dict[str, list[Finding]] = {}
-    for finding in found:
-        by_kind.setdefault(finding.kind, []).append(finding)
-    largest_first = (
-        sorted(by_kind.values(), key=_rank) if any(each.recording for each in found) else by_kind.values()
-    )
     blocks: list[Block] = []
-    for place, alike in enumerate(list(largest_first)[:limit], 1):
+    for place, alike in enumerate(by_kind(found)[:limit], 1):
         first = alike[0]
         example = f"On {first.host}: " if len(alike) > 1 and first.host else ""
-        title = f"{place}. {first.kind}{_hosts(alike)}{_size(alike)}"
+        where = f" on {hosts_of(alike)}" if first.host else ""
+        title = f"{place}. {first.kind}{where}{_size(alike)}"
         blocks.append(Entry(title, [f"{example}{first.summary}", first.action]))
     return Section("Findings", blocks)
 
 
-def _rank(alike: Sequence[Finding]) -> float:
-    return -sum(each.energy_at_stake_j for each in alike)
-
-
-def _hosts(alike: Sequence[Finding]) -> str:
-    hosts = sorted({each.host for each in alike if each.host})
-    if len(hosts) > _NAMED_HOSTS:
-        return f" on {counted(len(hosts), 'host')}"
-    return f" on {', '.join(hosts)}" if hosts else ""
+def _setting(result: RecordingSummary) -> Iterator[Block]:
+    hosts: dict[str, list[str]] = {}
+    for member in reversed(result.members or []):
+        hosts.setdefault(str(member.setting or Setting()), []).append(member.host or member.id)
+    if len(hosts) > 1:
+        each = "; ".join(f"{setting} on {named_hosts(names)}" for setting, names in hosts.items())
+        yield Text(f"Settings in force: {each}.")
+    elif result.setting:
+        yield Text(f"Setting in force: {result.setting}.")
 
 
 def _size(alike: Sequence[Finding]) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from comppow.core.finding import Finding
+from comppow.core.finding import Finding, of_job
 from comppow.core.origin import weakest
 from comppow.core.results.recording import (
     GpuSummary,
@@ -61,10 +61,12 @@ class Job(Item):
         self.path = members[0].path.parent / self.id
         fields = _merged(summaries, self.parts)
         names = {member.name for member in members}
+        settings = {member.meta.setting for member in members}
         warnings = [f"{member.meta.host}: {text}" for member in members for text in member.meta.warnings]
         self.meta = replace(
             members[0].meta,
             name=names.pop() if len(names) == 1 else None,
+            setting=settings.pop() if len(settings) == 1 else None,
             headline=_headline([part.gpu for part in self.parts]),
             origin=weakest(member.meta.origin for member in members),
             devices=tuple(part.entry.gpu for part in self.parts),
@@ -172,6 +174,11 @@ def _merged(summaries: _Summaries, parts: Sequence[Part]) -> dict[str, object]:
     traced = max(counting.values(), key=lambda summary: sum(gpu.kernels for gpu in summary.gpus))
     newest = next(iter(summaries.values()))
     command_fields = {key: getattr(newest, key) for key in _OF_THE_COMMAND}
+    # Only the node on which the launcher runs can see its command line.
+    launchers = [
+        each.launcher for each in summaries.values() if each.launcher and each.command == newest.command
+    ]
+    command_fields["launcher"] = max(launchers, key=lambda each: bool(each.words), default=msgspec.UNSET)
     return {
         **{key: value for key, value in command_fields.items() if value is not msgspec.UNSET},
         "members": [member_entry(member) for member in summaries],
@@ -189,18 +196,12 @@ def _merged(summaries: _Summaries, parts: Sequence[Part]) -> dict[str, object]:
 
 
 def _findings(summaries: _Summaries, total_j: float | None) -> list[Finding]:
-    """Each recording's findings, largest first, as shares of the whole job's energy."""
-    found = [
-        dataclasses.replace(
-            finding,
-            recording=member.id,
-            host=member.meta.host,
-            share_pct=100 * finding.energy_j / total_j if finding.energy_j is not None and total_j else None,
-        )
+    found = (
+        dataclasses.replace(finding, recording=member.id, host=member.meta.host)
         for member, summary in summaries.items()
         for finding in summary.findings
-    ]
-    return sorted(found, key=lambda finding: -finding.energy_at_stake_j)
+    )
+    return of_job(found, total_j)
 
 
 def _slowest(summaries: _Summaries, gpus: Sequence[GpuSummary]) -> SlowestGpu | None:

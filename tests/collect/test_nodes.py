@@ -1,6 +1,8 @@
 """A leader and its followers, in virtual time."""
 
 import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -184,6 +186,22 @@ def test_a_process_knows_its_place_from_its_launcher(monkeypatch, env, command, 
         monkeypatch.setenv(name, value)
     launch = started_on_each_node(command.split())
     assert (launch and (launch.size, launch.rank), wraps_allocation(command.split())) == (place, wraps)
+
+
+def test_a_rank_finds_the_words_with_which_mpirun_started_it(tmp_path):
+    (tmp_path / "mpirun").write_text(
+        '#!/bin/sh\nshift 2\nOMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=2 "$@"; exit\n'
+    )
+    (tmp_path / "comppow").write_text(
+        f"#!{sys.executable}\nfrom comppow.collect.nodes.launchers import launcher_of\n"
+        "print(launcher_of(['train']).line('comppow apply 1 -- train'))"
+    )
+    for name in ("mpirun", "comppow"):
+        (tmp_path / name).chmod(0o755)
+    command = ["./mpirun", "-H", "a,b", "./comppow", "advise", "--", "train"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).endswith(
+        "./mpirun -H a,b ./comppow apply 1 -- train\n"
+    )
 
 
 @pytest.mark.parametrize("command", ["srun -N2 python train.py", "mpirun -H a,b python train.py"])

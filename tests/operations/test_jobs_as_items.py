@@ -3,20 +3,24 @@ import pandas as pd
 import pytest
 
 from comppow.core.recording import Recording
+from comppow.core.results.recording import Launcher
+from comppow.core.setting import Setting
 from comppow.operations.browse.timeline import Span, stored_window
 from comppow.operations.record.storing import save_recording
 from comppow.store.item import Meta
 from tests.rigs.recordings import at, kernels, samples, track
 
 
-def save_job(store, group, watts_by_host):
+def save_job(store, group, watts_by_host, details=None, **meta):
     for host, watts in watts_by_host.items():
         steps = kernels(*(("gemm", second, second + 1) for second in range(100)))
         gpus = [
             track(index, host=host, power_limit_w=700, samples=samples(total_w=[watts] * 101), kernels=steps)
             for index in range(2)
         ]
-        save_recording(store, Recording(tracks=gpus), Meta(kind="recording", group=group, host=host))
+        save_recording(
+            store, Recording(tracks=gpus), Meta(kind="recording", group=group, host=host, **meta), details
+        )
 
 
 @pytest.fixture(autouse=True)
@@ -71,6 +75,57 @@ def test_jobs_are_compared_and_advised_on(store, cli):
     changes = {row["metric"]: row["change_pct"] for row in compared["rows"]}
     assert changes["Mean power"] == pytest.approx(-20)
     assert cli("advise", "job:4", "--json").json["findings"][0]["kind"] == "power-limit"
+
+
+def test_advice_on_a_job_gives_a_finding_once_for_all_of_its_nodes(cli):
+    text = cli("advise", "job:4").out
+    assert "On n1, n2" in text
+    assert "93% of the energy goes there" in text
+    assert "findings" not in text.lower()
+
+
+def test_the_idle_gpus_of_all_nodes_are_counted_together(store, cli):
+    for host, watts in {"n1": 700, "n2": 50, "n3": 50}.items():
+        power = samples(total_w=[watts] * 101, activity_pct=[100 * (watts > 50)] * 101)
+        gpus = [track(host=host, power_limit_w=750, samples=power)]
+        save_recording(store, Recording(tracks=gpus), Meta(kind="recording", group="7", host=host))
+    action = cli("advise", "job:7", "--json").json["action"]
+    assert action["energy_saving_pct"] == pytest.approx(100 * 100 / 800)
+    assert action["command"] == "comppow show job:7"
+
+
+@pytest.mark.parametrize(
+    ("launcher", "line"),
+    [
+        (
+            Launcher("mpirun", 2, ("mpirun", "-H", "n1,n2", "comppow")),
+            "mpirun -H n1,n2 comppow advise -- python train.py",
+        ),
+        (Launcher("srun", 2), "comppow advise -- python train.py  # inside srun as before, on all 2 ranks"),
+        (
+            Launcher(None, 2),
+            "comppow advise -- python train.py  # on each of the 2 nodes, with its own arguments",
+        ),
+    ],
+)
+def test_the_line_to_paste_starts_on_every_node_also_when_advice_is_drawn_again(store, cli, launcher, line):
+    save_job(store, "5", {"n1": 700, "n2": 700}, {"launcher": launcher}, command=("python", "train.py"))
+    for reference in ("job:5", "latest"):
+        assert cli("advise", reference, "--json").json["action"]["command"] == line
+
+
+def test_the_caps_in_force_are_shown_and_compared(store, cli):
+    save_job(store, "5", {"n1": 400, "n2": 400, "n3": 400}, setting=Setting(clock_mhz=1000))
+    assert "Setting in force: clock cap 1000 MHz." in cli("show", "job:5").out
+    a, b = (line for line in cli("compare", "job:4", "job:5").out.splitlines() if line[:2] in ("A:", "B:"))
+    assert ("cap" in a, "under clock cap 1000 MHz" in b) == (False, True)
+
+
+def test_one_nodes_cap_does_not_pass_for_the_jobs(store, cli):
+    save_job(store, "4", {"n4": 400}, setting=Setting(clock_mhz=1000))
+    assert cli("show", "job:4", "--json").json["setting"] is None
+    assert "default on n1, n2, n3; clock cap 1000 MHz on n4" in cli("show", "job:4").out
+    assert "B's recordings" in " ".join(cli("compare", "latest", "job:4", "--json").json["warnings"])
 
 
 def test_a_kind_from_a_later_release_is_still_shown(store, cli):

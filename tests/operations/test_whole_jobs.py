@@ -175,6 +175,14 @@ def test_comppow_on_each_node_runs_one_search_and_stops_every_share_of_the_job(c
         "n2",
     ]
     assert any(one == other < 2100 for one, other in tried)
+    assert advice["action"]["command"].startswith("srun --cpu-bind=none ")
+    assert advice["action"]["command"].endswith(rank)
+    assert {each["host"] for each in advice["findings"]} == {"n1", "n2"}
+    # XCD draws about 20% of each GPU's power, so the four ranks' own shares would add up to 80%.
+    assert sum(each["share_pct"] for each in advice["findings"] if each["kind"] == "high-clock") < 30
+    again = json.loads(cluster.run("sh", "-c", comppow(cluster, "advise", f"job:{job}")))
+    assert again["sweep_id"] == advice["sweep_id"]
+    assert again["action"]["command"].startswith("srun --cpu-bind=none ")
 
 
 def test_a_user_without_root_tunes_both_nodes_under_a_ceiling_but_not_from_each_rank(cluster):

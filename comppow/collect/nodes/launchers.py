@@ -2,18 +2,21 @@
 
 import os
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from comppow.core.errors import InputError
+from comppow.core.results.recording import Launcher
 
 _INNERMOST_FIRST = (
-    # A process's rank, the number of ranks, and what names the launch.
-    ("RANK", "WORLD_SIZE", ("MASTER_ADDR", "MASTER_PORT")),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")),
-    ("PMI_RANK", "PMI_SIZE", ("PMI_JOBID",)),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ("SLURM_STEP_ID",)),
+    # The launcher, a process's rank, the number of ranks, and what names the launch.
+    ("torchrun", "RANK", "WORLD_SIZE", ("MASTER_ADDR", "MASTER_PORT")),
+    ("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid")),
+    ("mpirun", "PMI_RANK", "PMI_SIZE", ("PMI_JOBID",)),
+    ("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ("SLURM_STEP_ID",)),
 )
 _MPI = ("mpirun", "mpiexec", "mpiexec.hydra")
 _HOST_OPTIONS = re.compile(r"--?(H|hosts?|hostfile|machinefile|f)(=.*)?")
@@ -36,6 +39,8 @@ class Launch(NamedTuple):
     size: int
     rank: int | None
     """None where the launcher gives out ranks only later."""
+    program: str | None = None
+    """The launcher that started them. None where the user did."""
 
 
 def started_on_each_node(command: Sequence[str]) -> Launch | None:
@@ -46,6 +51,41 @@ def started_on_each_node(command: Sequence[str]) -> Launch | None:
     if launch and launch.rank is not None:
         return launch
     return _from_environment() or launch
+
+
+def launcher_of(command: Sequence[str]) -> Launcher | None:
+    """How comppow was started around `command`, if that was once for each node or rank."""
+    try:
+        launch = started_on_each_node(command)
+    except InputError:  # An elastic job can be recorded, but has no fixed nodes to start on again.
+        return None
+    if launch is None:
+        return None
+    return Launcher(launch.program, launch.size, _launching_words() if launch.program else ())
+
+
+def _launching_words() -> tuple[str, ...]:
+    """The command line of the srun or mpirun that names this very command, if it runs on this node.
+
+    srun is no ancestor of its tasks, so all processes are searched.
+    """
+    import psutil
+
+    arguments = sys.argv[1:]
+    for process in psutil.process_iter(["name"]):
+        if process.info["name"] not in ("srun", "prterun", "orterun", *_MPI):
+            continue
+        with suppress(psutil.Error):
+            words = process.cmdline()
+            before = words[: len(words) - len(arguments)]
+            if (
+                words == before + arguments
+                and _program(before[-1:]) == "comppow"
+                and process.uids().real == os.getuid()
+                and process.environ().get("SLURM_JOB_ID") == os.environ.get("SLURM_JOB_ID")
+            ):
+                return tuple(before)
+    return ()
 
 
 def slurm_nodes() -> int:
@@ -78,13 +118,16 @@ def check_reach(command: Sequence[str]) -> None:
 def _from_environment() -> Launch | None:
     # Scripts export RANK and WORLD_SIZE for the job itself, where they say nothing about comppow's processes.
     exported = "TORCHELASTIC_RUN_ID" not in os.environ and "SLURM_JOB_ID" in os.environ
-    for rank_variable, size_variable, names in _INNERMOST_FIRST:
+    for program, rank_variable, size_variable, names in _INNERMOST_FIRST:
         rank, size = _number(os.environ.get(rank_variable)), _number(os.environ.get(size_variable))
         if rank is None or size is None or size < 2 or (rank_variable == "RANK" and exported):
             continue
         if rank_variable == "SLURM_PROCID" and _in_a_shell():
             return None
-        return Launch(repr([os.environ.get(name) for name in ("SLURM_JOB_ID", *names)]), size, rank)
+        key = repr([os.environ.get(name) for name in ("SLURM_JOB_ID", *names)])
+        # srun --mpi=pmi2 sets MPI's variables too.
+        by_srun = program == "mpirun" and os.environ.get("SLURM_STEP_NUM_TASKS") == str(size)
+        return Launch(key, size, rank, "srun" if by_srun else program)
     return None
 
 

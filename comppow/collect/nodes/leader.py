@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import msgspec
@@ -16,10 +16,12 @@ from comppow.collect.nodes.channel import BEAT_S, POLL_S, SILENCE_S, Channel, Pe
 from comppow.collect.nodes.messages import Left, Order, Reply
 from comppow.collect.nodes.share import Share
 from comppow.core.errors import ComppowError, ControlError, DeviceError
+from comppow.core.finding import Finding, of_job
 from comppow.core.gpu import Gpu
 from comppow.core.host import host_name
 from comppow.core.results.changes import Change
 from comppow.core.setting import Cap, PowerRange, Setting
+from comppow.core.signals import TOTAL
 from comppow.core.text import counted
 from comppow.core.units import NS_PER_S
 from comppow.devices.interfaces import Range
@@ -149,6 +151,17 @@ class Allocation:
         """The means of every GPU, in the order of `gpus`, over spans on this node's clock."""
         answers = self._ask_all(messages.Measure(list(spans)), DeviceError)
         return [load for _, reply in answers for load in reply.loads]
+
+    def findings(self, since_ns: int) -> Sequence[Finding]:
+        """The waste that every node shows from then on, as shares of the whole job's energy."""
+        now_ns = self.share.node.clock.now_ns()
+        answers = self._ask_all(messages.Measure([(since_ns, now_ns)], findings=True), DeviceError)
+        found = [(node, finding) for node, reply in answers for finding in reply.findings]
+        if not self.several:
+            return [finding for _, finding in found]
+        powers_w = [load.power_w.get(TOTAL) or 0 for _, reply in answers for load in reply.loads]
+        total_j = sum(powers_w) * (now_ns - since_ns) / NS_PER_S if all(powers_w) else None
+        return of_job((replace(finding, host=node) for node, finding in found), total_j)
 
     def release(self) -> None:
         """End the lease of every node that can be reached. One that cannot ends its own."""

@@ -34,7 +34,8 @@ class Member:
                 self.end = order
             elif isinstance(order, Measure):
                 order = Measure(
-                    [(start + self.offset_ns, end + self.offset_ns) for start, end in order.spans]
+                    [(start + self.offset_ns, end + self.offset_ns) for start, end in order.spans],
+                    order.findings,
                 )
             elif isinstance(order, HoldPower):
                 order = HoldPower({OWN: order.caps_w[self._channel.id]})

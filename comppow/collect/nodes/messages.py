@@ -3,6 +3,7 @@
 import msgspec
 
 from comppow.analysis.pace import Load, Span
+from comppow.core.finding import Finding
 from comppow.core.gpu import Gpu
 from comppow.core.results.changes import Change
 from comppow.core.setting import Cap, PowerRange, Setting
@@ -73,6 +74,8 @@ class Measure(_Tagged, frozen=True):
     """Give each GPU's means over spans on the leader's clock."""
 
     spans: list[Span]
+    findings: bool = False
+    """Whether to give the waste that shows since the first span began, too."""
 
 
 class Record(_Tagged, frozen=True):
@@ -117,6 +120,7 @@ class Reply(_Tagged, frozen=True):
     power_ranges: tuple[PowerRange, ...] = ()
     changes: tuple[Change, ...] = ()
     loads: tuple[Load, ...] = ()
+    findings: tuple[Finding, ...] = ()
     running: bool = False
     recording_id: str | None = None
 

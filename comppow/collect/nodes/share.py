@@ -12,7 +12,7 @@ from comppow.collect.nodes.messages import (
     Reply,
     Verify,
 )
-from comppow.collect.sweep.gpus import Meter
+from comppow.collect.sweep.gpus import LocalMeter
 from comppow.control.entry import this_process
 from comppow.control.lease import Lease
 from comppow.control.limits import allowed_range, obstacles, power_ranges, without_raising
@@ -26,7 +26,7 @@ class Share:
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.meter: Meter | None = None
+        self.meter: LocalMeter | None = None
         """Set while the node is sampled."""
         self._lease = Lease(node.devices, this_process())
 
@@ -53,10 +53,11 @@ class Share:
                 return Reply(power_ranges=tuple(power_ranges(devices)))
             case HoldPower(caps_w):
                 self._lease.change_each([Setting(power_cap_w=watts) for watts in caps_w[OWN]])
-            case Measure(spans):
+            case Measure(spans, findings):
                 if self.meter is None:
                     raise DeviceError("The GPUs are not being sampled.")
-                return Reply(loads=tuple(self.meter.loads(spans)))
+                found = self.meter.findings(spans[0][0]) if findings else ()
+                return Reply(loads=tuple(self.meter.loads(spans)), findings=tuple(found))
             case Verify():
                 self._lease.verify()
             case Release():

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from comppow.analysis.findings.waste import find_waste
 from comppow.analysis.held_back import with_limits
 from comppow.analysis.pace import Load, Span, load_of
 from comppow.collect.sampler.capture import Capture
+from comppow.core.finding import Finding
+from comppow.core.recording import Recording
 from comppow.core.setting import Setting
 from comppow.core.units import NS_PER_S
 
@@ -34,3 +37,7 @@ class LocalMeter:
         # Power comes from a counter's change, so it takes readings from before the first span.
         tracks = self._capture.tracks(spans[0][0] - NS_PER_S)
         return [with_limits(load_of(track, spans), track, spans) for track in tracks]
+
+    def findings(self, since_ns: int) -> Sequence[Finding]:
+        """The waste that the samples show from then on."""
+        return find_waste(Recording(tracks=self._capture.tracks(since_ns)))

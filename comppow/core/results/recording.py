@@ -1,5 +1,6 @@
 """The result of `comppow record` and `comppow import`, and of `comppow show` for a recording or a job."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict
@@ -138,6 +139,24 @@ class JobMember(StoredResult, frozen=True, kw_only=True, tag="recording"):
     host: str | None = None
 
 
+class Launcher(msgspec.Struct, frozen=True):
+    """What started comppow once for each of a job's nodes or ranks."""
+
+    program: str | None
+    """None where the user did, by hand on each node."""
+    processes: int
+    words: tuple[str, ...] = ()
+    """Its command line, up to and with the word `comppow`. Empty where that could not be seen."""
+
+    def line(self, command: str) -> str:
+        """A line to paste that starts `command`, a comppow command, on the same nodes; or says how to."""
+        if self.words:
+            return shlex.join(self.words) + command.removeprefix("comppow")
+        if self.program:
+            return f"{command}  # inside {self.program} as before, on all {self.processes} ranks"
+        return f"{command}  # on each of the {self.processes} nodes, with its own arguments"
+
+
 class CommandFields(TypedDict, total=False):
     """The fields of `RecordingSummary` that the command gives, and the samples do not."""
 
@@ -150,6 +169,7 @@ class CommandFields(TypedDict, total=False):
     balance: BalanceReport
     stage_clocks: StageClockRun
     promised: Promised
+    launcher: Launcher
 
 
 class RecordingSummary(StoredResult, frozen=True, kw_only=True, tag="recording"):
@@ -177,6 +197,7 @@ class RecordingSummary(StoredResult, frozen=True, kw_only=True, tag="recording")
     balance: BalanceReport | UnsetType = UNSET
     stage_clocks: StageClockRun | UnsetType = UNSET
     promised: Promised | UnsetType = UNSET
+    launcher: Launcher | UnsetType = UNSET
 
     members: list[JobMember] | UnsetType = UNSET
     job: str | UnsetType = UNSET

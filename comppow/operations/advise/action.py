@@ -9,11 +9,11 @@ from statistics import fmean
 import msgspec
 
 from comppow.core.errors import InputError
-from comppow.core.finding import Finding, energy_share
+from comppow.core.finding import Finding, by_kind, energy_share, hosts_of
 from comppow.core.goal import Goal
 from comppow.core.recommendation import Recommendation
 from comppow.core.results.advice import Action, NextMeasurement, Work
-from comppow.core.results.recording import RecordingSummary
+from comppow.core.results.recording import Launcher, RecordingSummary
 from comppow.core.text import counted
 from comppow.core.units import format_joules
 from comppow.core.workload import parse_workload
@@ -48,6 +48,16 @@ class Evidence:
         """The job as it is typed, or the placeholder `COMMAND`."""
         return "COMMAND" if self.failed or self.workload or not self.command else shlex.join(self.command)
 
+    def around_job(self, command: str) -> str:
+        """The line that runs the job under a comppow command, on all of the nodes that it had."""
+        line = f"{command} -- {self.job}"
+        return self.launcher.line(line) if self.launcher else line
+
+    @property
+    def launcher(self) -> Launcher | None:
+        """What started comppow on each of the job's nodes, if anything did."""
+        return (get_result(self.recording, RecordingSummary).launcher or None) if self.recording else None
+
     @property
     def workload(self) -> str | None:
         """A profile's recording holds its workload where others hold a command."""
@@ -76,7 +86,9 @@ def action_for(evidence: Evidence, advice_id: str) -> Action:
         assert measurement
         return _measure_again(found, measurement)
     if found:
-        unchanged = evidence.job if evidence.command else f"comppow show {advice_id}"
+        unchanged = (
+            evidence.job if evidence.command and not evidence.launcher else f"comppow show {advice_id}"
+        )
         return Action(
             summary=found[0].reason
             if len(found) == 1
@@ -112,7 +124,7 @@ def next_measurement(evidence: Evidence) -> NextMeasurement | None:
             return None
         return NextMeasurement(
             purpose=unsettled.would_settle or "Test caps on the job itself.",
-            command=f"comppow advise -- {evidence.job}",
+            command=evidence.around_job("comppow advise"),
         )
     if evidence.workload and recording:
         device = " --device sim" if recording.meta.origin == "simulated" else ""
@@ -123,7 +135,7 @@ def next_measurement(evidence: Evidence) -> NextMeasurement | None:
     if not evidence.blocked:
         return NextMeasurement(
             purpose="Test caps on the job itself. It takes one launch, and a few minutes.",
-            command=f"comppow advise -- {evidence.job}",
+            command=evidence.around_job("comppow advise"),
         )
     if recording and _is_traced(recording):
         return NextMeasurement(
@@ -132,7 +144,7 @@ def next_measurement(evidence: Evidence) -> NextMeasurement | None:
         )
     return NextMeasurement(
         purpose="Trace the job's kernels, which needs no privilege, to see gaps and exposed communication.",
-        command=f"comppow record --trace -- {evidence.job}",
+        command=evidence.around_job("comppow record --trace"),
     )
 
 
@@ -151,13 +163,14 @@ def _measure_again(found: Sequence[Recommendation], measurement: NextMeasurement
 
 def _act_on(leads: Sequence[Finding], recording: Item, evidence: Evidence) -> Action:
     # Releasing idle GPUs saves for certain, and a cap that was never tested only perhaps.
-    lead = next((each for each in leads if each.kind not in CAP_FINDINGS), leads[0])
-    if lead.kind == "idle-gpu" and len(lead.gpus) < _gpus_in(recording):
+    kinds = by_kind(leads)
+    lead = next((alike for alike in kinds if alike[0].kind not in CAP_FINDINGS), kinds[0])
+    if lead[0].kind == "idle-gpu" and _gpus_of(lead) < _gpus_in(recording):
         action = _release_gpus(lead, recording, evidence)
     else:
-        lead = leads[0]
+        lead = kinds[0]
         action = _mend(lead, recording, evidence)
-    return msgspec.structs.replace(action, finding=evidence.findings.index(lead))
+    return msgspec.structs.replace(action, finding=evidence.findings.index(lead[0]))
 
 
 def _use_setting(evidence: Evidence, advice_id: str) -> Action:
@@ -171,18 +184,17 @@ def _use_setting(evidence: Evidence, advice_id: str) -> Action:
             f"The most is {best.energy_saving_pct:.1f}%, for {best.workload} with {best.choice}."
         )
         which = f" --workload={shlex.quote(best.workload)}"
-    for idle in (each for each in evidence.findings if each.kind == "idle-gpu"):
-        if (idle.share_pct or 0) > best.energy_saving_pct:
-            summary += (
-                f" Releasing {counted(len(idle.gpus), 'idle GPU')} would save more: {idle.share_pct:.0f}%."
-            )
+    idle = [each for each in evidence.findings if each.kind == "idle-gpu"]
+    idle_pct = sum(each.share_pct or 0 for each in idle)
+    if idle and idle_pct > best.energy_saving_pct:
+        summary += f" Releasing {counted(_gpus_of(idle), 'idle GPU')} would save more: {idle_pct:.0f}%."
     return Action(
         summary=summary,
         energy_saving_pct=fmean(each.energy_saving_pct for each in found),
         slowdown_pct=max(each.slowdown_pct for each in found),
         basis=best.basis,
         evidence=_tests(found) + ("" if evidence.command else "; the saving is not that of a whole job"),
-        command=f"comppow apply {advice_id}{which} -- {evidence.job}",
+        command=evidence.around_job(f"comppow apply {advice_id}{which}"),
     )
 
 
@@ -192,45 +204,64 @@ def _tests(found: Sequence[Recommendation]) -> str:
     return f"{counted(found[0].points_measured, 'setting')}, {found[0].origin}"
 
 
-def _release_gpus(idle: Finding, recording: Item, evidence: Evidence) -> Action:
-    busy, share_pct = _gpus_in(recording) - len(idle.gpus), idle.share_pct
+def _release_gpus(idle: Sequence[Finding], recording: Item, evidence: Evidence) -> Action:
+    share_pct = sum(each.share_pct or 0 for each in idle) or None
+    energy_j = sum(each.energy_j or 0 for each in idle) or None
+    # No one line gives a job of several nodes fewer GPUs. `show` lists which are idle.
+    busy = _gpus_in(recording) - _gpus_of(idle)
+    command = (
+        f"comppow show {shlex.quote(recording.id)}" if idle[0].host else f"srun --gpus={busy} {evidence.job}"
+    )
     goal, summary = evidence.goal, get_result(recording, RecordingSummary)
     duration_s = summary.duration_s or 0.0
     if share_pct and summary.total_j:
         share_pct *= summary.total_j / goal.energy_j(duration_s, summary.total_j)
     money = ""
-    if goal.priced and idle.energy_j and not evidence.work:
+    if goal.priced and energy_j and not evidence.work:
         rent = Goal(price_per_kwh=goal.price_per_kwh, gpu_hour_price=goal.gpu_hour_price)
-        money = f", which cost {rent.money(duration_s * len(idle.gpus), idle.energy_j):,.2f}"
+        money = f", which cost {rent.money(duration_s * _gpus_of(idle), energy_j):,.2f}"
     return Action(
-        summary=f"{idle.summary} {idle.action}",
+        summary=_stated(idle),
         energy_saving_pct=share_pct,
         slowdown_pct=0.0,
         basis="observed",
-        evidence=f"{format_joules(idle.energy_j)} on idle GPUs{money}, {idle.origin}; "
+        evidence=f"{format_joules(energy_j)} on idle GPUs{money}, {idle[0].origin}; "
         "it is saved once they do other work or are off",
-        command=f"srun --gpus={busy} {evidence.job}",
+        command=command,
     )
 
 
-def _mend(finding: Finding, recording: Item, evidence: Evidence) -> Action:
+def _mend(alike: Sequence[Finding], recording: Item, evidence: Evidence) -> Action:
     """A finding says where energy goes. How much of it can be had is known only by trying."""
-    share = energy_share([finding])
+    finding, share = alike[0], energy_share(alike)
     # A stall that only power shows lies outside any trace that there is.
     untraced = not _is_traced(recording) or (finding.kind == "stall" and not finding.trace)
     measurement = next_measurement(evidence)
     if finding.kind in CAP_FINDINGS and evidence.blocked:
         command = f"comppow report {recording.id} --output for-the-administrator.html"
     elif finding.kind in ("stall", "straggler") and untraced and not (evidence.retry or evidence.workload):
-        command = f"comppow record --trace -- {evidence.job}"
+        command = evidence.around_job("comppow record --trace")
     else:
-        command = measurement.command if measurement else f"comppow record -- {evidence.job}"
+        command = measurement.command if measurement else evidence.around_job("comppow record")
     return Action(
-        summary=f"{finding.summary} {finding.action}",
+        summary=_stated(alike),
         basis="observed",
         evidence=f"{share} goes there, {finding.origin}" if share else finding.origin,
         command=command,
     )
+
+
+def _stated(alike: Sequence[Finding]) -> str:
+    """One kind of finding and its action. The node that shows the most of it speaks for a job's others."""
+    first, hosts = alike[0], hosts_of(alike)
+    if not hosts:
+        return f"{first.summary} {first.action}"
+    where = hosts if hosts == first.host else f"{hosts}, and most on {first.host}"
+    return f"On {where}: {first.summary} {first.action}"
+
+
+def _gpus_of(alike: Sequence[Finding]) -> int:
+    return len({(each.host, gpu) for each in alike for gpu in each.gpus})
 
 
 def _gpus_in(recording: Item) -> int:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from comppow.analysis.findings.waste import find_waste
 from comppow.collect.job.passthrough import between_lines
 from comppow.collect.nodes.leader import Allocation
 from comppow.collect.sweep.candidates import candidates
@@ -16,7 +15,6 @@ from comppow.collect.sweep.job.serving import LoadBench, LoadReport, cost_of_run
 from comppow.collect.sweep.job.session import DEFAULT, FinishedError, Held
 from comppow.collect.sweep.job.step_bench import StepBench
 from comppow.core.errors import ComppowError, ControlError
-from comppow.core.recording import Recording
 from comppow.core.results.advice import Advice
 from comppow.core.sweep import Point
 from comppow.core.text import counted
@@ -127,7 +125,7 @@ def _open_and_test(rig: Rig, plan: Plan, request: JobRequest, tested: Tested) ->
     """What is worth testing shows only once the job is steady."""
     experiment = tested.experiment
     first = experiment.open(DEFAULT)
-    tested.findings = find_waste(Recording(tracks=rig.run.tracks(tested.bench.steady_since_ns)))
+    tested.findings = rig.nodes.findings(tested.bench.steady_since_ns)
     idle = sum(len(each.gpus) for each in tested.findings if each.kind == "idle-gpu")
     if (failed := first.metrics.get(FAILED)) is not None:
         # A request that fails has no latency, so failures would pass any limit on it.

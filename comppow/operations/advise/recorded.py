@@ -20,7 +20,7 @@ from comppow.core.units import format_seconds
 from comppow.formats import vllm
 from comppow.formats.job_output import DURATION, STEPS, TOKENS
 from comppow.operations.advise.action import Evidence
-from comppow.operations.advise.storing import findings_in, put_advice, with_sweep
+from comppow.operations.advise.storing import advice_tested_in, findings_in, put_advice, with_sweep
 from comppow.operations.browse.like_runs import cost_of, holed_coverage
 from comppow.operations.importing.files import import_files
 from comppow.store.item import Item
@@ -35,6 +35,7 @@ _SAME_SPAN = 0.1
 def advise_item(store: Store, reference: str, goal: Goal | None = None, *, name: str | None = None) -> Item:
     """Findings from a recording or a profile, a recommendation from a sweep; earlier advice is drawn again."""
     item = store.get(reference, "recording", "profile", "sweep", *KINDS)
+    item = advice_tested_in(store, item) or item
     evidence = _evidence(store, item, goal or Goal())
     return store.get(
         put_advice(store, evidence, name=name, origin=item.meta.origin, devices=item.meta.devices).id

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Sequence
 
+from comppow.collect.nodes.launchers import launcher_of, wraps_allocation
 from comppow.core.results.advice import NextMeasurement
 from comppow.core.units import format_seconds
 from comppow.operations.advise.request import JobRequest
@@ -56,7 +57,15 @@ def on_a_longer_run(request: JobRequest, needed_s: float | None) -> NextMeasurem
     length = f"for {format_seconds(round(needed_s))} or more" if needed_s else "for longer"
     purpose = f"Start a run that lasts {length}, and test on it while it goes on."
     if request.attach:
-        return NextMeasurement(purpose="Tune the next run from its start.", command="comppow tune -- COMMAND")
+        return NextMeasurement(
+            purpose="Tune the next run from its start.",
+            command=_on_its_nodes(request, "comppow tune -- COMMAND"),
+        )
+    if launcher_of(request.subject) or wraps_allocation(request.subject):
+        # Attaching from a shell would reach only that shell's node.
+        return NextMeasurement(
+            purpose=f"Make the job last {length}, and test again.", command=_line(request, "", ())
+        )
     return NextMeasurement(purpose=purpose, command="comppow advise --attach")
 
 
@@ -70,4 +79,9 @@ def _line(request: JobRequest, flag: str, values: Sequence[str]) -> str:
         if flag not in (before, word.partition("=")[0])
     ]
     added = [word for value in values for word in (flag, value)]
-    return shlex.join(["comppow", "advise", *options, *added, *typed[end:]])
+    return _on_its_nodes(request, shlex.join(["comppow", "advise", *options, *added, *typed[end:]]))
+
+
+def _on_its_nodes(request: JobRequest, command: str) -> str:
+    launcher = launcher_of(request.subject)
+    return launcher.line(command) if launcher else command

@@ -18,6 +18,7 @@ from comppow.models.pooling import pool
 from comppow.operations.advise.action import CAP_FINDINGS, Evidence, action_for, next_measurement
 from comppow.store.draft import drafting
 from comppow.store.item import Item
+from comppow.store.jobs import Job, job_name
 from comppow.store.results import get_result, publish
 from comppow.store.store import Store
 from comppow.store.sweeps import read_sweep
@@ -83,6 +84,20 @@ def put_advice(
             **(vars(ending) if ending else {}),
         )
         return get_result(publish(draft, advice, devices=devices), Advice)
+
+
+def advice_tested_in(store: Store, item: Item) -> Item | None:
+    """The newest advice from settings that were tested while this recording, or its job, was made."""
+    if item.kind != "recording":
+        return None
+    members = item.members if isinstance(item, Job) else ()
+    names = {item.id, job_name(item), *(member.id for member in members)}
+    for each in store.items("advice"):
+        # One Slurm job may run several commands.
+        same_run = names.intersection(each.meta.sources) and each.meta.command == item.meta.command
+        if same_run and get_result(each, Advice).recommendations:
+            return each
+    return None
 
 
 def findings_in(recording: Item) -> Sequence[Finding]:

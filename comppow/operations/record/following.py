@@ -130,6 +130,8 @@ class _Follower:
                     recording(self._store, self._share.node, meta, rate_hz=rate_hz)
                 )
                 self._share.meter = LocalMeter(self._run)
+                if not self._command:  # The srun around a helper is the leader's, and not the user's.
+                    self._run.details.pop("launcher", None)
             case messages.Save(marks) if self._run:
                 return self._save(self._run, Path(marks))
             case messages.Start(env) if self._command:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from comppow.collect.job.environment import marks_environment
+from comppow.collect.nodes.launchers import launcher_of
 from comppow.collect.sampler.link import DEFAULT_RATE_HZ, SamplerError, SamplerLink, check_rate
 from comppow.collect.sampler.ranks import default_group
 from comppow.core.errors import StoreError
@@ -141,6 +142,8 @@ def recording(
                 )
 
                 run.meta = msgspec.structs.replace(run.meta, setting=caps_in_force(node.gpus, meta.setting))
+                if launcher := launcher_of(meta.command):
+                    run.details["launcher"] = launcher
             yield run
         finally:
             run.finish(progress)
