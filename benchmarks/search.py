@@ -109,9 +109,9 @@ def report_history(sets):
 
 
 def report_cold_tables():
-    print("\nFormulas: 200 tables of 15 clocks with a first run that is 12% slow, at a 2% budget")
-    for repeats, noise in product((3, 1), (0.002, 0.005, 0.01)):
-        found = score(200, repeats=repeats, noise=noise, cold=0.12)
+    print("\nFormulas: 1,500 tables of 15 clocks with a first run that is 12% slow, at a 2% budget")
+    for repeats, noise in product((3, 1), (0.002, 0.005, 0.01, 0.02)):
+        found = score(1500, repeats=repeats, noise=noise, cold=0.12)
         print(
             f"  {repeats} of each, {noise:.1%} noise: {found.over_budget:.1%} over budget, "
             f"a cap advised for {found.advised:.1%}, {found.share_of_best:.0%} of the best saving"

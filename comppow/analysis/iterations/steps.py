@@ -14,6 +14,8 @@ _PAUSE_SIGMAS = 5.0
 """Normal noise passes this once in a million steps."""
 _LEAST_PAUSE = 0.05
 """Of the usual step. Less is within what a busy host adds to a stamp."""
+_STAMP_ERROR_S = 0.015
+"""A log file is read every 10 ms. To leave out the intervals that this rounds up would make any cap look free."""
 _RECENT = 1000
 """Intervals from which noise and rhythm are judged, so that a long job costs no more than a short one."""
 _WARM_INTERVALS = 4
@@ -104,6 +106,7 @@ class Steps:
         The one after is short if the report was merely late, or if the host had to fill the GPU's queue again.
         """
         excess = _excess(self._log_pace)
+        excess = np.where(np.abs(self.duration_s * np.expm1(-excess)) > _STAMP_ERROR_S, excess, 0)
         tolerance = max(_PAUSE_SIGMAS * self.noise, _LEAST_PAUSE)
         steady = np.abs(excess) <= tolerance
         steady[1:] &= excess[:-1] <= tolerance

@@ -70,3 +70,9 @@ def test_any_reports_give_a_pace_within_their_own_range(rises):
     )
     paces_s = steps.duration_s / steps.count
     assert steps.step_s is None or 0.999 * paces_s.min() <= steps.step_s <= 1.001 * paces_s.max()
+
+
+@pytest.mark.parametrize("step_s", [0.0109, 0.0125, 0.033, 0.102, 0.148])
+def test_steps_from_a_log_that_is_read_every_10_ms_keep_their_true_time(step_s):
+    seen_ns = np.ceil(np.arange(400) * step_s / 0.01) * 10**7
+    assert Steps.from_reports(seen_ns, np.arange(400)).step_s == pytest.approx(step_s, rel=0.003)
