@@ -126,8 +126,9 @@ def _outcome(choice: Choice, flaw: Fault | None, pool: Pool, goal: Goal) -> Outc
         curve_s, curve_j = scatter.curve.get(choice, mean)
         base_score = goal.score(pool.base.time_s, pool.base.energy_j)
         curve_gain = 1 - goal.score(curve_s + doubt_s, curve_j + doubt_j) / base_score
-        # Scatter is weaker evidence than repeats. It does not overrule a reading that is within the bounds.
-        breach = None if found.plausible else found.breach
+        # Scatter is weaker evidence than repeats. It does not overrule a reading that is within the bounds,
+        # unless the baseline is itself drawn from the curve.
+        breach = None if found.plausible and not pool.baseline_excess else found.breach
         found = replace(found, sure_gain=min(found.sure_gain, curve_gain), breach=breach)
     return replace(
         found,

@@ -115,3 +115,9 @@ def test_a_gpu_that_throttles_may_truly_run_faster_under_a_cap():
     caps = [row(clock, 95 + (1800 - clock) / 100, clock * 20) for clock in (1800, 1700, 1600)]
     found = only(row(2000, 100, 50_000, achieved_clock_mhz=1700), *caps)
     assert (found.slowdown_pct, found.origin) == (pytest.approx(-3), "measured")
+
+
+def test_a_lone_baseline_that_ran_cold_flatters_no_cap():
+    found = score(100, repeats=1, noise=0.002, cold=0.12)
+    assert found.over_budget <= 0.03
+    assert found.advised >= 0.8
