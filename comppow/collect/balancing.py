@@ -109,11 +109,12 @@ class Balancing(Steering):
                 if _faster(attempt.ratios[0]):
                     attempt.cause, attempt.caps_w, attempt.loads = "faster", caps_w, loads[caps_w]
                     return
-                if not _faster(trial.with_luck()[0]):
+                if attempt.ratios[0].low > 1 - _LEAST_GAIN:
+                    attempt.cause = "not-faster"
+                    return
+                # The long trial is the last, so it goes on until it can say yes or no.
+                if planned == _FIRST_PAIRS and not _faster(trial.with_luck()[0]):
                     break
-            if attempt.ratios and attempt.ratios[0].low > 1 - _LEAST_GAIN:
-                attempt.cause = "not-faster"
-                return
 
     def _read(self, caps_w: Caps) -> Measurement:
         """A GPU that has run hot on its extra watts loses them, and all starts again."""
