@@ -7,9 +7,10 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest
 demo: .venv/installed
 	$(BIN)/comppow demo $(ARGS)
 
+# Many tests wait on real processes, so four workers suit even two cores.
 # Tests that time a real job run last, with the machine to themselves. Status 5 says that ARGS selected none.
 test: .venv/installed
-	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not alone" $(ARGS)
+	$(PYTEST) -n 4 --dist loadfile -m "not alone" $(ARGS)
 	$(PYTEST) $(ARGS) -m alone || test $$? = 5
 
 lint: .venv/installed

@@ -40,6 +40,7 @@ def isolated(request, tmp_path, monkeypatch, broken_nvml):
     monkeypatch.setenv("COMPPOW_SITE", str(tmp_path / "site.toml"))
     monkeypatch.setenv("COMPPOW_JOURNAL", str(tmp_path / "journal"))
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.delenv("COMPPOW_KERNEL_CLASSES", raising=False)
     if not request.node.get_closest_marker("gpu"):
         monkeypatch.setenv("COMPPOW_SYSFS", str(tmp_path / "no-sysfs"))
