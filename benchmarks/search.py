@@ -109,11 +109,11 @@ def report_history(sets):
 
 
 def report_cold_tables():
-    print("\nFormulas: 1,500 tables of 15 clocks with a first run that is 12% slow, at a 2% budget")
-    for repeats, noise in product((3, 1), (0.002, 0.005, 0.01, 0.02)):
-        found = score(1500, repeats=repeats, noise=noise, cold=0.12)
+    print("\nFormulas: 1,500 tables of 15 clocks at a 2% budget")
+    for (repeats, cold), noise in product(((3, 0.12), (1, 0.12), (1, 0)), (0.002, 0.005, 0.01, 0.02)):
+        found = score(1500, repeats=repeats, noise=noise, cold=cold)
         print(
-            f"  {repeats} of each, {noise:.1%} noise: {found.over_budget:.1%} over budget, "
+            f"  {repeats} of each, the first {cold:.0%} slow, {noise:.1%} noise: {found.over_budget:.1%} over budget, "
             f"a cap advised for {found.advised:.1%}, {found.share_of_best:.0%} of the best saving"
         )
 
