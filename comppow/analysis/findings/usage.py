@@ -171,7 +171,9 @@ def _portion(cells: Cells, seconds: Values, origin: Origin, component: str) -> P
     """`seconds` is the part of each cell that counts."""
     shares = np.divide(seconds, cells.seconds, out=np.zeros(len(seconds)), where=cells.seconds > 0).clip(0, 1)
     time_s = float(seconds[cells.seconds > 0].sum())
-    return Portion(time_s, float(cells.seconds.sum()), float(cells.energy_j[component] @ shares), origin)
+    # A dot product would wake BLAS's threads, which then spin on every spare core.
+    energy_j = float((cells.energy_j[component] * shares).sum())
+    return Portion(time_s, float(cells.seconds.sum()), energy_j, origin)
 
 
 def _quiet(cells: Cells, floor_w: float, ceiling_w: float) -> Mask:
