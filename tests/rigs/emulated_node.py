@@ -7,7 +7,7 @@ import runpy
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,7 @@ FAULTS = (
     "refused",  # Reads of pm_metrics fail.
     "vanished",
 )
+_FIRMWARE_NICENESS, _JOB_NICENESS = -15, -10
 _TRUTH = np.dtype([("time_ns", "<i8"), ("device_ns", "<i8"), ("xcd", "<f8"), ("iod", "<f8"), ("hbm", "<f8")])
 
 
@@ -92,10 +93,13 @@ class EmulatedNode:
 
 
 @contextmanager
-def emulated_node(sysfs, count=8, *, seed=0, period_s=0.002, device_id=amd_tree.MI300X, chips=None):
+def emulated_node(
+    sysfs, count=8, *, seed=0, period_s=0.002, device_id=amd_tree.MI300X, chips=None, prompt_jobs=True
+):
     """Build the tree at `sysfs` and keep it alive. The firmware ticks at 1 kHz, and is published each `period_s`.
 
     `chips` has each GPU's changes to `Chip`, such as `{"idle_dip": 0.45}`, or those of `simulation.unlike_chips`.
+    Without `prompt_jobs`, processes that are started on the node keep their usual priority.
     """
     sysfs = amd_tree.make_tree(sysfs, count, device_id=device_id)
     (sysfs / "emulator").mkdir()
@@ -103,10 +107,13 @@ def emulated_node(sysfs, count=8, *, seed=0, period_s=0.002, device_id=amd_tree.
     command = [sys.executable, "-m", "tests.rigs.emulator", *map(str, (sysfs, count, seed, period_s))]
     command.append(json.dumps(chips or [{}] * count))
     with (
-        _promptly(),
+        _promptly() if prompt_jobs else nullcontext(),
         subprocess.Popen(command, stdin=subprocess.PIPE, cwd=Path(__file__).parents[2]) as process,
     ):
         try:
+            # An emulator that gets less CPU than real time needs falls ever further behind.
+            with suppress(PermissionError):
+                os.setpriority(os.PRIO_PROCESS, process.pid, _FIRMWARE_NICENESS)
             node = EmulatedNode(sysfs, count)
             _wait(lambda: node._rows(count - 1) > 3 or process.poll() is not None)
             assert process.poll() is None, "the emulator did not start"
@@ -124,10 +131,10 @@ def make_reads_costly(monkeypatch):
 
 @contextmanager
 def _promptly():
-    """Firmware never waits for a CPU. Where allowed, neither do the node, and the job and sampler started on it."""
+    """Where allowed, the job and the sampler that are started on a node do not wait for other tests' work."""
     before = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, 0, min(before, -10))
+        os.setpriority(os.PRIO_PROCESS, 0, min(before, _JOB_NICENESS))
     try:
         yield
     finally:

@@ -12,7 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests import needs
@@ -158,8 +158,7 @@ def slurm_cluster(gpus=4, *, live=False, users=False, database=False, gres=None)
         )
         root.chmod(0o1777 if users else 0o755)
         for name in NAMES if live else ():
-            with _ahead_of_the_jobs():
-                stack.enter_context(emulated_node(root / name / "sys", gpus))
+            stack.enter_context(emulated_node(root / name / "sys", gpus, prompt_jobs=False))
         cluster = Cluster(root, {name: CappableNode(root / name, gpus, live=live) for name in NAMES})
         if users:
             _admit_users(cluster)
@@ -181,18 +180,6 @@ def slurm_cluster(gpus=4, *, live=False, users=False, database=False, gres=None)
         finally:
             cluster.run("scancel", "--partition=gpu", check=False)
             until(cluster.is_quiet)
-
-
-@contextmanager
-def _ahead_of_the_jobs():
-    """An emulator that gets less CPU than real time needs falls ever further behind, and its tasks wait."""
-    usual = os.getpriority(os.PRIO_PROCESS, 0)
-    with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, 0, usual - 10)
-    try:
-        yield
-    finally:
-        os.setpriority(os.PRIO_PROCESS, 0, usual)
 
 
 def _admit_users(cluster):
