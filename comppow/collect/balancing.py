@@ -5,7 +5,6 @@
 3. Hold them if the steps were faster, and else the equal ones, until the job changes.
 """
 
-import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from comppow.allocate.experiment.trial import LEAST_PAIRS, Trial
 from comppow.analysis.pace import Load
 from comppow.collect.sweep.job.session import DEFAULT, Session
 from comppow.collect.sweep.job.step_bench import StepBench
-from comppow.collect.sweep.loop import JobChangedError
+from comppow.collect.sweep.loop import JobChangedError, pair_order
 from comppow.collect.tuning import Steering
 from comppow.core.measurement import Measurement
 from comppow.core.results.steering import BalanceCause
@@ -59,7 +58,7 @@ class Balancing(Steering):
         """The places of the GPUs that ran hot at any time."""
         self._ceiling, self._hold_caps = ceiling, hold
         self._caps_w = ceiling.start_w
-        self._order = random.Random(self._clock.now_ns())
+        self._order = pair_order(self._clock)
 
     def _tune_phase(self) -> None:
         self._set(self._ceiling.start_w)

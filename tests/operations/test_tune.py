@@ -32,6 +32,14 @@ def test_the_cap_that_is_kept_has_most_of_the_best_saving_within_the_budget(seed
     assert saving >= 0.8 * best
 
 
+def test_a_seeded_simulation_is_the_same_whenever_it_is_run(monkeypatch):
+    def caps_at(now_s):
+        monkeypatch.setattr("time.time_ns", lambda: now_s * 10**9)
+        return sim.tuned(random_chip(0), [LOOP] * 250, 0.02, marks=True)[2]
+
+    assert caps_at(1_798_698_379) == caps_at(1_798_698_415)
+
+
 def tuned_in_virtual_time(job, script):
     """Tune a job until `script`, which maps seconds to what then happens, has run out. Returns the caps then."""
     session, bench = virtual_job.rigged(job, math.inf, block_s=1)

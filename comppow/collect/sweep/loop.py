@@ -42,6 +42,8 @@ _RULED_OUT = 0.05
 """The chance of a worthwhile gain under which there is none."""
 _LEAST_IMPROVEMENT, _LEAST_IMPROVEMENT_SHARE = 0.001, 0.02
 """What a further trial must be expected to add to a confirmed gain: in all, and as a share of that gain."""
+_SPARE_BUDGET, _WELL_UNDER = 0.5, 0.9
+"""Shares of the budget and of a confirmed clock. Both are judgements: the curve is only a guess that far below."""
 _MOST_ROUNDS = 16
 _MOST_SETTLING_PAIRS = 2000
 
@@ -123,7 +125,7 @@ class Experiment:
         self._start_ns = clock.now_ns()
         self._failures: list[Reading] = []
         self._durations_s: list[float] = []
-        self._order = random.Random(self._start_ns)
+        self._order = pair_order(clock)
         self._designs: list[Design] = []
         self._trials = 0
         self._until_s = math.inf
@@ -261,8 +263,25 @@ class Experiment:
             elif plan and misses:
                 # One stall may have misplaced the edge of the budget.
                 self._read_beside_default(misses[0], design, 2)
+            elif plan and design.live and (lower := self._unread_lower_cap(prospects, design)):
+                self._read_beside_default(lower, design, 2)
             else:
                 return
+
+    def _unread_lower_cap(self, prospects: Prospects, design: Design) -> Choice | None:
+        """A clock cap well under the confirmed one, if much of the budget is left and none has been read there."""
+        budget = design.search.goal.max_slowdown
+        if not (self.confirmed and budget and self.confirmed.ratios[0].mean - 1 < _SPARE_BUDGET * budget):
+            return None
+        below_mhz = _WELL_UNDER * (self.confirmed.choice.setting.clock_mhz or 0)
+
+        def is_lower(choice: Choice) -> bool:
+            return (choice.setting.clock_mhz or math.inf) <= below_mhz
+
+        if any(is_lower(choice) for choice, _ in self.readings):
+            return None
+        lower = filter(is_lower, prospects.choices)
+        return max(lower, key=lambda each: each.setting.clock_mhz or 0, default=None)
 
     def _is_worth(self, plan: Plan, prospects: Prospects) -> bool:
         if self.confirmed:
@@ -397,3 +416,8 @@ def _may_throttle(base: Measurement, gpus: Sequence[Gpu]) -> bool:
 
 def _for(choice: Choice, verdict: Verdict) -> Verdict:
     return replace(verdict, setting=choice.setting, env=dict(choice.env))
+
+
+def pair_order(clock: Clock) -> random.Random:
+    """Shuffles pairs anew for each real run. The simulator starts on a whole second, so its seeded runs repeat."""
+    return random.Random(clock.now_ns() % NS_PER_S)
