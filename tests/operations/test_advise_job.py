@@ -173,7 +173,8 @@ def test_an_environment_is_tested_by_announced_relaunches_where_no_cap_can_be_se
     """)
     result = cli("advise", *QUICK, "--env", "GAP=0.001,oops", "--json", "--", *job)
     assert result.json["recommendations"][0]["env"] == {"GAP": "0.001"}
-    launched = re.findall(r"^launched with (\S+)", result.out, re.M)
+    # The launch before may have been stopped in the middle of a line.
+    launched = re.findall(r"launched with (\S+)", result.out)
     assert (launched[:3], sorted(launched[3:])) == (["None", "0.001", "oops"], ["0.001"] * 3 + ["None"] * 3)
     assert "RELAUNCHED up to 8 times" in result.err.partition("It is steady")[0]
     assert "GAP=oops was not measured" in result.err

@@ -122,6 +122,7 @@ def watch_clocks(cluster, job):
     return seen
 
 
+@pytest.mark.alone
 def test_a_user_without_root_gets_one_tested_cap_for_a_torchrun_job_and_apply_confirms_it(cluster):
     needs.module("torch")
     cluster.approve_caps("[limits]\nclock_mhz = {min = 1000}")
