@@ -72,7 +72,8 @@ def test_a_job_on_two_nodes_is_capped_on_its_own_gpus_and_restore_leaves_it(
     assert let_go(cluster, job) == let_go(cluster, neighbour) == "COMPLETED"
     assert first.caps() == second.caps() == [EARLIER] * 4
 
-    # As if the Epilog had never run.
+    # As if the Epilog had never run. Slurm still lists a job for a moment after it has completed.
+    until(cluster.is_quiet)
     second.preset(1, clock_mhz=1400, power_cap_w=500)
     for path, data in kept.items():
         path.write_bytes(data)

@@ -220,6 +220,7 @@ def test_a_job_without_its_metric_is_told_so(node, cli, store, options, message)
     assert store.get(result.json["recording_id"]).details["exit_status"] == 0
 
 
+@pytest.mark.alone
 def test_a_job_that_never_becomes_steady_is_stopped_with_a_message(node, cli, store):
     job = script("""
         print("pid", os.getpid())

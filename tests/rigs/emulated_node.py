@@ -31,7 +31,7 @@ FAULTS = (
     "refused",  # Reads of pm_metrics fail.
     "vanished",
 )
-_FIRMWARE_NICENESS, _JOB_NICENESS = -15, -10
+_NICENESS = -10
 _TRUTH = np.dtype([("time_ns", "<i8"), ("device_ns", "<i8"), ("xcd", "<f8"), ("iod", "<f8"), ("hbm", "<f8")])
 
 
@@ -113,7 +113,7 @@ def emulated_node(
         try:
             # An emulator that gets less CPU than real time needs falls ever further behind.
             with suppress(PermissionError):
-                os.setpriority(os.PRIO_PROCESS, process.pid, _FIRMWARE_NICENESS)
+                os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
             node = EmulatedNode(sysfs, count)
             _wait(lambda: node._rows(count - 1) > 3 or process.poll() is not None)
             assert process.poll() is None, "the emulator did not start"
@@ -134,7 +134,7 @@ def _promptly():
     """Where allowed, the job and the sampler that are started on a node do not wait for other tests' work."""
     before = os.getpriority(os.PRIO_PROCESS, 0)
     with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, 0, min(before, _JOB_NICENESS))
+        os.setpriority(os.PRIO_PROCESS, 0, min(before, _NICENESS))
     try:
         yield
     finally:
