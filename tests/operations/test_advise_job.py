@@ -169,12 +169,11 @@ def test_an_environment_is_tested_by_announced_relaunches_where_no_cap_can_be_se
         work = Work(["all-gather:4GB", float(os.environ.get("GAP", 0.02))])
         for step in range(1, 10**7):
             work.wait(step)
-            print("iteration", step)
+            sys.stdout.write(f"iteration {step}{os.linesep}")  # In one piece, which a stop cannot cut.
     """)
     result = cli("advise", *QUICK, "--env", "GAP=0.001,oops", "--json", "--", *job)
     assert result.json["recommendations"][0]["env"] == {"GAP": "0.001"}
-    # The launch before may have been stopped in the middle of a line.
-    launched = re.findall(r"launched with (\S+)", result.out)
+    launched = re.findall(r"^launched with (\S+)", result.out, re.M)
     assert (launched[:3], sorted(launched[3:])) == (["None", "0.001", "oops"], ["0.001"] * 3 + ["None"] * 3)
     assert "RELAUNCHED up to 8 times" in result.err.partition("It is steady")[0]
     assert "GAP=oops was not measured" in result.err
