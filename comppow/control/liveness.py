@@ -75,7 +75,10 @@ def job_lives(owner: Owner) -> bool:
 
 
 def _has_step(owner: Owner) -> bool:
-    """Asking this node first spares the controller."""
+    """Whether a step of the job runs on this node. Asking here first spares the controller.
+
+    A step's title names no cluster. On a node of two clusters, the other's job of the same number counts too.
+    """
     title = f"slurmstepd: [{owner.job_id}.".encode()
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):

@@ -28,12 +28,14 @@ USERS = ("daemon", "nobody")
 """Accounts that every Debian system has."""
 _SHIPPED = Path(__file__).parents[2] / "dashboards"
 
+# Clusters of parallel tests see each other's steps in /proc, so each numbers its jobs from its own port.
 _CONFIGURATION = """\
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort={ports[0]}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
+FirstJobId={ports[0]}000
 AuthInfo=socket={root}/munge.socket
 StateSaveLocation={root}/state
 SlurmdSpoolDir={root}/%n/spool
