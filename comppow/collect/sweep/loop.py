@@ -16,7 +16,7 @@ import numpy as np
 
 from comppow.allocate.experiment.evidence import Evidence
 from comppow.allocate.experiment.planning import WORTHWHILE, Confirmed, Plan, Prospects
-from comppow.allocate.experiment.reach import within_reach
+from comppow.allocate.experiment.reach import just_under, unread_lower_cap, within_reach
 from comppow.allocate.experiment.trial import LEAST_PAIRS, UNKNOWN_NOISE, Trial, final_margin, log_cost
 from comppow.allocate.pick import Outcome, pick
 from comppow.allocate.search.exploration import Search
@@ -42,8 +42,6 @@ _RULED_OUT = 0.05
 """The chance of a worthwhile gain under which there is none."""
 _LEAST_IMPROVEMENT, _LEAST_IMPROVEMENT_SHARE = 0.001, 0.02
 """What a further trial must be expected to add to a confirmed gain: in all, and as a share of that gain."""
-_SPARE_BUDGET, _WELL_UNDER = 0.5, 0.9
-"""Shares of the budget and of a confirmed clock. Both are judgements: the curve is only a guess that far below."""
 _MOST_ROUNDS = 16
 _MOST_SETTLING_PAIRS = 2000
 
@@ -51,8 +49,6 @@ _FASTEST, _FASTEST_AT_A_LIMIT = 0.99, 0.85
 """The time under a cap, over the default's. Only a GPU that throttles can gain speed, by running cooler."""
 _NEAR_POWER_LIMIT, _UNDER_TOP_CLOCK = 0.9, 0.97
 _MOST_IMPOSSIBLE = 2
-_NEAR_STRAGGLER = 0.97
-"""Of its clock. A cap that is further under it slows the straggler too."""
 
 _CHANGED, _CHANGED_IN_NOISES = 0.1, 4
 """How far the default's time or energy moves, twice in a row, when the job has become another."""
@@ -227,7 +223,7 @@ class Experiment:
         search = design.search
         if design.live:
             search = replace(search, choices=within_reach(search.choices, evidence.pool(), search.goal))
-            first = _just_under(self._straggler_clock_mhz(), search.choices)
+            first = just_under(self._straggler_clock_mhz(), search.choices)
             if first and self._tried(design) == 1 and first not in tried:
                 return first
         choice = search.next_choice(evidence.as_readings(margin))
@@ -257,31 +253,20 @@ class Experiment:
                 return
             prospects = self._prospects(design)
             plan = prospects.best_plan(self._pairs_left(most_pairs), self.confirmed, eager=design.eager)
-            misses = self.evidence().narrow_misses(design.search.goal) if design.live else []
             if plan and self._is_worth(plan, prospects):
                 most_pairs -= self._try(plan, design)
-            elif plan and misses:
-                # One stall may have misplaced the edge of the budget.
-                self._read_beside_default(misses[0], design, 2)
-            elif plan and design.live and (lower := self._unread_lower_cap(prospects, design)):
-                self._read_beside_default(lower, design, 2)
+            elif plan and design.live and (doubtful := self._doubtful_choice(prospects, design.search.goal)):
+                self._read_beside_default(doubtful, design, 2)
             else:
                 return
 
-    def _unread_lower_cap(self, prospects: Prospects, design: Design) -> Choice | None:
-        """A clock cap well under the confirmed one, if much of the budget is left and none has been read there."""
-        budget = design.search.goal.max_slowdown
-        if not (self.confirmed and budget and self.confirmed.ratios[0].mean - 1 < _SPARE_BUDGET * budget):
+    def _doubtful_choice(self, prospects: Prospects, goal: Goal) -> Choice | None:
+        """What to read before settling, since one outlying reading may have misplaced the edge of the budget."""
+        if misses := self.evidence().narrow_misses(goal):
+            return misses[0]
+        if not self.confirmed:
             return None
-        below_mhz = _WELL_UNDER * (self.confirmed.choice.setting.clock_mhz or 0)
-
-        def is_lower(choice: Choice) -> bool:
-            return (choice.setting.clock_mhz or math.inf) <= below_mhz
-
-        if any(is_lower(choice) for choice, _ in self.readings):
-            return None
-        lower = filter(is_lower, prospects.choices)
-        return max(lower, key=lambda each: each.setting.clock_mhz or 0, default=None)
+        return unread_lower_cap(self.confirmed, prospects.choices, [each for each, _ in self.readings], goal)
 
     def _is_worth(self, plan: Plan, prospects: Prospects) -> bool:
         if self.confirmed:
@@ -392,16 +377,6 @@ def _passing(evidence: Evidence, choice: Choice, ratios: tuple[Ratio, Ratio], go
     outcome, baseline = evidence.outcome(choice, ratios, goal)
     taken = pick([outcome], baseline) is outcome
     return outcome if taken and (outcome.gain >= WORTHWHILE or not baseline.allowed) else None
-
-
-def _just_under(clock_mhz: float | None, choices: Sequence[Choice]) -> Choice | None:
-    """The clock cap that holds faster GPUs to the slowest one's clock. It should cost next to no time."""
-    if clock_mhz is None:
-        return None
-    near = [
-        each for each in choices if _NEAR_STRAGGLER * clock_mhz <= (each.setting.clock_mhz or 0) <= clock_mhz
-    ]
-    return max(near, key=lambda each: each.setting.clock_mhz or 0, default=None)
 
 
 def _may_throttle(base: Measurement, gpus: Sequence[Gpu]) -> bool:
