@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from comppow.cli.output import note
 from comppow.core.gpu import Gpu
 from comppow.core.gpu_model import same_model
 from comppow.core.setting import Setting
@@ -143,10 +144,42 @@ def test_models_are_told_apart_by_their_words(first, second, same):
     assert same_model(first, second) is same
 
 
-def test_verify_proves_or_refutes_a_promise_by_pairs_within_the_run(emulate, cli, store, monkeypatch):
-    node = emulate(1)
+@pytest.fixture
+def verify(emulate, cli, store, monkeypatch, tmp_path):
+    """Runs `apply --verify` on a job that ends after the verdict, and prints the clock cap that it then has."""
+    node, told = emulate(1), tmp_path / "told"
     fake_amdsmi.install(monkeypatch)
     monkeypatch.setattr(proof, "DEFAULT_WINDOW_S", 0.4)
+
+    def tell(text):
+        note(text)
+        if "pairs" in text or "cut short" in text:
+            told.touch()
+
+    monkeypatch.setattr("comppow.cli.apply.note", tell)
+    program = f"""
+import os, sys, time
+sys.path.insert(0, {os.path.dirname(amd_tree.__file__)!r})
+from emulated_job import Work
+work, step = Work([sys.argv[1]]), 0
+while not os.path.exists({str(told)!r}):
+    work.wait(step := step + 1)
+    print("step", step)
+time.sleep(1)
+print(open({str(amd_tree.device_folder(node.sysfs, 0) / "pp_od_clk_voltage")!r}).read())
+"""
+
+    def run(advice, workload):
+        told.unlink(missing_ok=True)
+        job = (sys.executable, "-c", program, workload)
+        result = cli("apply", stored_advice(store, advice), "--verify", "--json", "--", *job)
+        assert node.caps(0) == FACTORY
+        return result
+
+    return run
+
+
+def test_verify_proves_or_refutes_a_promise_by_pairs_within_the_run(verify, cli, store):
     free, capped = (true_measurement(Chip(), GATHER, Setting(clock_mhz=each)) for each in (None, 1200))
     saving_pct = 100 * (1 - capped.energy_j / free.energy_j)
     slowdown_pct = 100 * (capped.time_s / free.time_s - 1)
@@ -154,27 +187,18 @@ def test_verify_proves_or_refutes_a_promise_by_pairs_within_the_run(emulate, cli
         recommendation(clock_mhz=1200), energy_saving_pct=saving_pct, slowdown_pct=slowdown_pct + 1
     )
     for advice, confirmed in ((true, True), (replace(true, energy_saving_pct=saving_pct + 15), False)):
-        job = held_for_good(node)
-        result = cli("apply", stored_advice(store, advice), "--verify", "--json", "--", *job)
+        result = verify(advice, GATHER)
         achieved = result.json["achieved"]
         assert (achieved["confirmed"], achieved["pairs"] >= 4) == (confirmed, True)
         assert achieved["energy_saving_pct"] == pytest.approx(saving_pct, abs=2)
-        assert node.caps(0) == FACTORY
+        assert "1: 1200Mhz" in result.out
     partition = stored_advice(store, recommendation(comm_cus=16))
     assert "not caps alone" in cli("apply", partition, "--verify", "--", "true").error
 
 
-def held_for_good(node):
-    """A job that ends once a cap has stayed on it for longer than any block."""
-    program = f"""
-import sys, time
-sys.path.insert(0, {os.path.dirname(amd_tree.__file__)!r})
-from emulated_job import Work
-work, step, free_s = Work([{GATHER!r}]), 0, time.monotonic()
-while time.monotonic() - free_s < 3:
-    work.wait(step := step + 1)
-    print("step", step)
-    if "1: 2100Mhz" in open({str(amd_tree.device_folder(node.sysfs, 0) / "pp_od_clk_voltage")!r}).read():
-        free_s = time.monotonic()
-"""
-    return [sys.executable, "-c", program]
+def test_verify_lifts_a_cap_that_is_plainly_too_slow(verify, cli):
+    result = verify(recommendation(clock_mhz=900), "gemm:8192x8192x10240")
+    assert ("1: 2100Mhz" in result.out, result.json["achieved"]["judgement"]) == (True, "short")
+    assert 0 < result.json["held_s"] < result.json["ran_s"] - 1
+    assert "It is lifted" in result.err
+    assert "lifted the clock cap 900 MHz" in cli("show", "latest").err

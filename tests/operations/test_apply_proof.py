@@ -82,6 +82,20 @@ def test_a_cap_that_is_plainly_too_slow_is_refuted_from_few_pairs(seed):
     assert achieved.slowdown_pct == pytest.approx(35, abs=4)
 
 
+@pytest.mark.parametrize(
+    ("time", "power", "harms"),
+    [
+        (1.35, 0.7, True),
+        (1.03, 1.02, True),
+        (1.017, 0.96, False),
+        (1.035, 0.85, False),
+        (1.017, 0.887, False),
+    ],
+)
+def test_a_cap_harms_if_it_is_far_too_slow_or_costs_energy_and_not_if_it_only_falls_short(time, power, harms):
+    assert [verified(time, power, 3600, seed)[0].harms() for seed in range(5)] == [harms] * 5
+
+
 def test_no_cap_that_keeps_its_promise_is_refuted_early():
     found = [verified(1.017, 0.902 / 1.017, 3600, seed)[0].achieved() for seed in range(20)]
     assert [each.pairs for each in found] == [each.pairs_planned for each in found]

@@ -136,6 +136,8 @@ def _run(store: Store, nodes: Allocation, meta: Meta, proof: Proof, result: Appl
         with nodes.start_job(meta.command, env=result.env, on_line=on_line) as job:
             if run and proof.verifying:
                 proof.verify(job, nodes, _AdvisedCaps(nodes), nodes.gpus, tell)
+                if proof.lifted:
+                    run.warnings.append(f"--verify lifted the {result.setting}, so the rest ran without it.")
             status = _wait(job, nodes, proof, tell)
             ran_s = time.monotonic() - start_s
         if run:
@@ -156,7 +158,7 @@ def _run(store: Store, nodes: Allocation, meta: Meta, proof: Proof, result: Appl
         id=recorded.id if recorded else None,
         exit_status=status,
         ran_s=ran_s,
-        held_s=ran_s - proof.uncapped_s if proof.verifying else msgspec.UNSET,
+        held_s=proof.held_s(ran_s) if proof.verifying else msgspec.UNSET,
         restored=restored,
         achieved=achieved,
         warnings=(*warnings, *(run.warnings if run else ()), *doubts),

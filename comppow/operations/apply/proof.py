@@ -55,8 +55,9 @@ class Proof:
                 "caps alone. Apply it without --verify."
             )
         self.verifying = verifying
-        self.uncapped_s = 0.0
-        """How long `verify` kept the job at the default setting."""
+        self.lifted = False
+        """Whether `verify` found that the setting harms the job, and left it at the default."""
+        self._capped_s = self._uncapped_s = 0.0
         self._store, self._advice = store, advice
         goal = None if source.kind == "sweep" else read_advising(source).goal
         self._goal = Goal(host_power_w=goal.host_power_w if goal else 0.0)
@@ -89,7 +90,7 @@ class Proof:
     def verify(
         self, job: Job, meter: Meter, caps: Caps, gpus: Sequence[Gpu], tell: Callable[[str], None]
     ) -> None:
-        """Take pairs on the running job, and leave it under the advice."""
+        """Take pairs on the running job, and leave it under the advice unless that harms it."""
         assert self._counter
         counter, session = self._counter, Session(caps, HostClock(), Relay())
         session.watch(job)
@@ -101,16 +102,22 @@ class Proof:
                 caps.change(Setting())
                 verification.run()
             finally:
-                self._paired, self.uncapped_s = verification.achieved(), verification.uncapped_s
-                caps.change(self._advice.setting)
+                self._paired, self.lifted = verification.achieved(), verification.harms()
+                self._capped_s, self._uncapped_s = verification.capped_s, verification.uncapped_s
+                caps.change(Setting() if self.lifted else self._advice.setting)
         except ComppowError as error:
             tell(f"Warning: The verification was cut short. {error}")
             return
         tell(
             f"comppow: In {self._paired.pairs} pairs, {self._advice.setting} saved "
             f"{self._paired.energy_saving_pct:.1f}% for {self._paired.slowdown_pct:z.1f}% more time, which "
-            f"{'confirms' if self._paired.confirmed else 'does NOT confirm'} the promise. It is held from here on."
+            f"{'confirms' if self._paired.confirmed else 'does NOT confirm'} the promise. "
+            f"It is {'lifted' if self.lifted else 'held'} from here on."
         )
+
+    def held_s(self, ran_s: float) -> float:
+        """How much of a run of `ran_s` was under the setting."""
+        return self._capped_s if self.lifted else ran_s - self._uncapped_s
 
     def of(self, run: Item) -> tuple[Achieved, list[str]]:
         """The run's figures, and warnings."""

@@ -33,6 +33,8 @@ class Verification:
     ) -> None:
         self.uncapped_s = 0.0
         """How long `run` kept the job at the default setting."""
+        self.capped_s = 0.0
+        """And how long under the advised one."""
         self._session, self._bench, self._gpus = session, bench, gpus
         self._advice, self._goal = advice, goal
         self._first: Measurement | None = None
@@ -49,8 +51,17 @@ class Verification:
                     return
         finally:
             session.note_held()
-            held_ns = sum(each.end_ns - each.start_ns for each in session.held)
-            self.uncapped_s = (session.clock.now_ns() - start_ns - held_ns) / NS_PER_S
+            self.capped_s = sum(each.end_ns - each.start_ns for each in session.held) / NS_PER_S
+            self.uncapped_s = (session.clock.now_ns() - start_ns) / NS_PER_S - self.capped_s
+
+    def harms(self) -> bool:
+        """Whether the setting is plainly too slow, or surely costs the energy that it was to save."""
+        trial, first = self._trial, self._first
+        if not (trial and first and trial.pairs >= LEAST_PAIRS):
+            return False
+        time, energy = trial.ratios()
+        costs_energy = with_host(energy, time, first.power_w, self._goal).low > 1
+        return plainly_too_slow(self._advice, time) or (costs_energy and self._advice.energy_saving_pct > 0)
 
     def achieved(self) -> Achieved:
         """What the pairs show. Fewer than were planned can refute the promise, and never confirm it."""
