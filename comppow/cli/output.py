@@ -9,6 +9,7 @@ from comppow.core.progress import Progress, quiet
 from comppow.core.results.base import Result, StoredResult
 from comppow.core.text import printable
 from comppow.present import present
+from comppow.present.blocks import Block
 from comppow.present.job_failure import job_failure
 from comppow.store.draft import to_json
 
@@ -23,9 +24,14 @@ def emit(result: Result, as_json: bool) -> None:
 
 
 def after_job(status: int | None, ran_s: float | None, as_json: bool) -> None:
-    """End the line that a job may have left open, and say if it failed. Beside JSON, that goes to stderr."""
+    """End the line that a job may have left open, and say if it failed."""
     print(flush=True)
-    for line in lines(job_failure(status, ran_s)):
+    say_failure(job_failure(status, ran_s), as_json)
+
+
+def say_failure(failure: Iterable[Block], as_json: bool) -> None:
+    """Print that a job failed, ahead of its result. Beside JSON, that goes to stderr."""
+    for line in lines(failure):
         print(line, end="\n\n", file=sys.stderr if as_json else sys.stdout, flush=True)
 
 

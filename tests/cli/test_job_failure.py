@@ -41,3 +41,12 @@ def test_a_recording_that_ended_before_its_job_does_not_time_the_failure(cli):
 
 def test_nothing_is_said_of_a_job_that_succeeded(cli):
     assert "exited" not in cli("record", "--device", "sim", "--", "true").out
+
+
+@pytest.mark.parametrize(("job", "failed"), [(FAILING, True), (("--", "sleep", "0.3"), False)])
+def test_a_stored_recording_still_says_that_its_job_failed(cli, tmp_path, job, failed):
+    assert cli("record", "--device", "sim", *job).out.count("exited") == failed
+    assert cli("report", "latest", "--output", tmp_path / "report.html").status == 0
+    for text in (cli("show").out, (tmp_path / "report.html").read_text()):
+        assert ("The job exited with status" in text) is failed
+        assert "output above" not in text

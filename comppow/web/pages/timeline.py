@@ -13,6 +13,7 @@ from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.results.recording import RecordingSummary
 from comppow.operations.browse.timeline import Span, live_window, power_map, stored_window, with_iterations
+from comppow.present.job_failure import past_failure
 from comppow.present.recording import PAGE_ROOM, breakdown, outcome
 from comppow.store.draft import to_json
 from comppow.store.item import Item
@@ -145,6 +146,7 @@ def _body(request: Request) -> Parts:
     room = PAGE_ROOM._replace(gpus=len(result.gpus), marks=len(result.marks), name=_WHOLE_NAME)
     return [
         *blocks.summary(source),
+        *blocks.render(past_failure(result)),
         *blocks.render(outcome(result)),
         *parts,
         _bar_charts(result),
