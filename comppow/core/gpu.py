@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from comppow.core.origin import Origin
+from comppow.core.text import natural_order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,12 @@ class Gpu:
     power_limit_w: float | None = None
     max_clock_mhz: int | float | None = None
     """A whole number stays one in JSON."""
+
+
+def gpu_order(gpu: Gpu) -> tuple[tuple[str, str], bool, int]:
+    """A key that sorts by host, then index. GPUs with no index keep their order."""
+    indexed = gpu.id.isascii() and gpu.id.isdigit() and len(gpu.id) < 10
+    return natural_order(gpu.host or ""), not indexed, int(gpu.id) if indexed else 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def natural_order(name: str) -> tuple[str, str]:
+    """A key that sorts node2 before node10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
 def named_hosts(hosts: Iterable[str], most: int = 4) -> str:
     """`n1, n2`, or `12 hosts` for more than `most`."""
-    names = sorted(set(hosts))
+    names = sorted(set(hosts), key=natural_order)
     return counted(len(names), "host") if len(names) > most else ", ".join(names)

@@ -1,7 +1,6 @@
 """The files behind the paths that a user gives."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from comppow.core.errors import InputError
+from comppow.core.text import natural_order
 from comppow.formats.files import MAX_FILES, unzip_several
 
 
@@ -60,7 +60,7 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Found]:
             if "meta.json" in names and any(name.endswith(".parquet") for name in [*names, *subfolders]):
                 subfolders.clear()
                 continue
-            for file in (Path(folder, name) for name in sorted(names, key=_by_number) if name[0] != "."):
+            for file in (Path(folder, name) for name in sorted(names, key=natural_order) if name[0] != "."):
                 found.setdefault(os.path.realpath(file), Found(file, in_folder=True, source=str(file)))
             if len(found) > MAX_FILES:
                 raise InputError(
@@ -71,8 +71,3 @@ def files_in(paths: Iterable[str | os.PathLike[str]]) -> list[Found]:
             "There is no file to import. Give logs, traces or sweep tables, or a folder of them."
         )
     return list(found.values())
-
-
-def _by_number(name: str) -> str:
-    """Sorts rank2 before rank10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from comppow.core.gpu import Gpu
 from comppow.formats.hints import MAX_GPUS
 from comppow.formats.notes import quoted
 from comppow.formats.tables.columns import Column
@@ -36,12 +35,6 @@ def pci_address(label: str) -> str | None:
     """In the kernel's spelling. nvidia-smi writes capitals, and a domain of eight digits."""
     match = re.fullmatch(r"(?:([\da-f]{1,8}):)?([\da-f]{2}:[\da-f]{2}\.\d)", label.lower())
     return f"{int(match[1] or '0', 16):04x}:{match[2]}" if match else None
-
-
-def place(gpu: Gpu) -> tuple[str, bool, int]:
-    """A key that sorts by host, then index. GPUs with no index keep their order."""
-    indexed = gpu.id.isascii() and gpu.id.isdigit() and len(gpu.id) < 10
-    return gpu.host or "", not indexed, int(gpu.id) if indexed else 0
 
 
 def by_name(rows: Rows, column: Column) -> tuple[Codes, list[str]]:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from comppow.core.gpu import Gpu
+from comppow.core.gpu import Gpu, gpu_order
 from comppow.core.recording import Recording, Track
-from comppow.formats.gpu_names import GPU_COLUMNS, HOST_COLUMNS, by_name, place, split_rows
+from comppow.formats.gpu_names import GPU_COLUMNS, HOST_COLUMNS, by_name, split_rows
 from comppow.formats.hints import MAX_GPUS, Hints
 from comppow.formats.power import generic
 from comppow.formats.reading import Reading
@@ -73,7 +73,9 @@ def read_kernels(table: Table, hints: Hints) -> Reading[Recording]:
     for name in found.keys() & set(_AMOUNTS):
         frame[name] = numbers(rows[found[name]])
     tracks = _tracks(rows, found, frame, sound)
-    recording = Recording(tracks=sorted(tracks, key=lambda track: place(track.gpu)), warnings=notes.warnings)
+    recording = Recording(
+        tracks=sorted(tracks, key=lambda track: gpu_order(track.gpu)), warnings=notes.warnings
+    )
     return Reading(notes.path, "kernel table", recording, notes.dropped, names_gpus="gpu" in found)
 
 

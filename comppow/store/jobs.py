@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from comppow.core.finding import Finding, of_job
+from comppow.core.gpu import Gpu, gpu_order
 from comppow.core.origin import weakest
 from comppow.core.results.recording import (
     GpuSummary,
@@ -135,7 +136,9 @@ def _parts(summaries: _Summaries) -> tuple[list[Part], list[str]]:
         else:
             spans.append((start_ns, end_ns))
             kept.append(part)
-    kept.sort(key=lambda part: (part.gpu.host or "", part.gpu.gpu.rjust(8), _span_ns(part)))
+    kept.sort(
+        key=lambda part: (gpu_order(Gpu(id=part.gpu.gpu, host=part.gpu.host)), part.gpu.gpu, _span_ns(part))
+    )
     return kept, warnings
 
 

@@ -61,6 +61,20 @@ def test_the_timeline_has_every_nodes_gpus(store):
     ]
 
 
+def test_hosts_are_in_the_order_of_their_numbers(store, cli, tmp_path):
+    ordered, shuffled = ["n01", "n1", "n2", "n10"], ["n10", "n1", "n2", "n01"]
+    save_job(store, "5", dict.fromkeys(shuffled, 700))
+    assert "power-limit on n01, n1, n2, n10" in cli("show", "job:5").out
+    rows = [f"{second},{host},{gpu},300" for second in range(3) for gpu in (10, 2) for host in shuffled]
+    (tmp_path / "log.csv").write_text("\n".join(["time_s,host,gpu,power_w", *rows]))
+    for command, ids in ((("show", "job:5"), "0 1"), (("import", tmp_path / "log.csv"), "2 10")):
+        assert cli(*command).status == 0
+        gpus = store.get("job:5" if "show" in command else "latest").meta.devices
+        assert [(gpu.host, gpu.id) for gpu in gpus] == [
+            (host, gpu) for host in ordered for gpu in ids.split()
+        ]
+
+
 def test_a_job_is_reported_and_exported(cli, tmp_path):
     assert cli("report", "job:4", "--output", tmp_path / "job.html").status == 0
     assert "6 GPUs on 3 hosts, 300 kJ" in (tmp_path / "job.html").read_text()

@@ -9,7 +9,7 @@ import msgspec
 import pandas as pd
 
 from comppow.core.errors import ComppowError
-from comppow.core.gpu import Gpu
+from comppow.core.gpu import Gpu, gpu_order
 from comppow.core.recording import Alignment, Recording, Track
 from comppow.core.results.recording import TraceCost
 from comppow.core.text import counted
@@ -75,7 +75,7 @@ def add_kernels(
             warnings.append(f"A process's trace was left out: {error}")
     if not any(kernels.values()):
         return replace(recording, warnings=(*recording.warnings, *warnings, _NOTHING)), None
-    order = [*gpus, *sorted(kernels.keys() - set(gpus), key=lambda gpu: (gpu.host or "", gpu.id.rjust(16)))]
+    order = [*gpus, *sorted((gpu for gpu in kernels if gpu not in gpus), key=gpu_order)]
 
     def load(index: int) -> Track:
         track = recording.tracks[index] if index < len(gpus) else Track(gpu=order[index])

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from comppow.core import signals
-from comppow.core.gpu import SensorInfo
+from comppow.core.gpu import SensorInfo, gpu_order
 from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
-from comppow.formats.gpu_names import Codes, by_name, place, split_rows
+from comppow.formats.gpu_names import Codes, by_name, split_rows
 from comppow.formats.guessing import interleaved_gpus
 from comppow.formats.hints import MAX_GPUS, Hints, unit_option
 from comppow.formats.power import counters, identity, timeline
@@ -45,7 +45,7 @@ def read_log(table: Table, tool: Tool, hints: Hints) -> Reading[Recording]:
         )
     gpus = identity.indexed([track.gpu for track in tracks])
     tracks = [replace(track, gpu=gpu) for track, gpu in zip(tracks, gpus, strict=True)]
-    tracks.sort(key=lambda track: place(track.gpu))
+    tracks.sort(key=lambda track: gpu_order(track.gpu))
     frames = [track.samples for track in tracks if track.samples is not None]
     if max(map(len, frames)) == 1:
         if not any(

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from comppow.core.gpu import Gpu, SensorInfo
+from comppow.core.gpu import Gpu, SensorInfo, gpu_order
 from comppow.core.recording import Recording, Track
-from comppow.formats.gpu_names import place
 from comppow.formats.hints import Hints
 from comppow.formats.power import windows
 from comppow.formats.power.nesting import SAME_MOMENT_NS, energy_steps
@@ -45,7 +44,7 @@ def read(table: Table, hints: Hints) -> Reading[Recording]:
             tracks.append(Track(gpu=Gpu(id=column.gpu or str(at)), sensor=sensor, samples=samples))
     if not tracks:
         raise notes.error(f"no window has a start, a length and an energy.{notes.losses_told}")
-    tracks.sort(key=lambda track: place(track.gpu))
+    tracks.sort(key=lambda track: gpu_order(track.gpu))
     marks = windows.window_marks(rows, names, spans, spans.sound)
     return Reading(
         notes.path, NAME, Recording(tracks=tracks, marks=marks, warnings=notes.warnings), notes.dropped

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from comppow.core import signals
 from comppow.core.errors import InputError
-from comppow.core.gpu import Gpu, SensorInfo
+from comppow.core.gpu import Gpu, SensorInfo, gpu_order
 from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
-from comppow.formats.gpu_names import pci_address, place
+from comppow.formats.gpu_names import pci_address
 from comppow.formats.hints import MAX_GPUS
 from comppow.formats.notes import Notes
 from comppow.formats.power.plausibility import without_marks
@@ -68,7 +68,7 @@ def to_recording(
         warnings.append(
             f"Left out {counted(len(powerless), 'GPU')} without two readings of power, such as {powerless[0]}."
         )
-    return Recording(tracks=sorted(tracks, key=lambda track: place(track.gpu)), warnings=tuple(warnings))
+    return Recording(tracks=sorted(tracks, key=lambda track: gpu_order(track.gpu)), warnings=tuple(warnings))
 
 
 def _host(labels: Labels) -> str | None:

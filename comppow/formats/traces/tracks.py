@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from comppow.core.gpu import Gpu
+from comppow.core.gpu import Gpu, gpu_order
 from comppow.core.recording import Track
 from comppow.core.spans import Spans, union
 from comppow.core.text import counted
@@ -150,7 +150,7 @@ def tracks_of(
         if with_counters:
             describe_profiler_pauses(frame)
         tracks.append(Track(gpu=gpus[gpu], kernels=frame))
-    return sorted(tracks, key=lambda track: (track.gpu.host or "", len(track.gpu.id), track.gpu.id))
+    return sorted(tracks, key=lambda track: gpu_order(track.gpu))
 
 
 def spans_table(rows: Iterable[tuple[Any, ...]], notes: Notes) -> pd.DataFrame | None:

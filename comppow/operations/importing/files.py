@@ -9,6 +9,7 @@ from typing import Any, cast
 import pandas as pd
 
 from comppow.core.errors import InputError
+from comppow.core.gpu import gpu_order
 from comppow.core.progress import Progress, quiet
 from comppow.core.recording import Alignment, Recording
 from comppow.core.results.recording import ImportedFile
@@ -18,7 +19,6 @@ from comppow.core.text import counted, encodable
 from comppow.core.units import NS_PER_S
 from comppow.formats.detection import read_file
 from comppow.formats.folders import Found, unpacked_files
-from comppow.formats.gpu_names import place
 from comppow.formats.hints import Hints, parse_map
 from comppow.formats.joining import join_sweeps, join_tracks
 from comppow.formats.notes import UnknownKindError, quoted
@@ -124,7 +124,7 @@ def _combine(readings: Sequence[Reading[Recording]], offset_s: float | None, pro
     if traces and not any(each.content.tracks for each in traces):
         raise InputError(f"{traces[0].path} holds only ranges. Import it with its run's *_kernel_trace.csv.")
     sides = [
-        sorted(join_tracks(side, warnings), key=lambda track: place(track.gpu)) for side in (logs, traces)
+        sorted(join_tracks(side, warnings), key=lambda track: gpu_order(track.gpu)) for side in (logs, traces)
     ]
     tracks = pair(sides[0], sides[1], warnings, named=all(each.names_gpus for each in traces))
     alignment = None
@@ -141,7 +141,7 @@ def _combine(readings: Sequence[Reading[Recording]], offset_s: float | None, pro
     elif offset_s is not None:
         warnings.append("--offset moves a power log, and there is none here.")
     return Recording(
-        tracks=sorted(tracks, key=lambda track: place(track.gpu)),
+        tracks=sorted(tracks, key=lambda track: gpu_order(track.gpu)),
         marks=_marks(logs, traces, alignment),
         alignment=alignment,
         warnings=tuple(warnings),

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from comppow.core.gpu import Gpu, SensorInfo
+from comppow.core.gpu import Gpu, SensorInfo, gpu_order
 
 SPOOL_VERSION = 1
 SPOOLS = ".spool"
@@ -61,7 +61,7 @@ class State:
 
     def order(self) -> list[int]:
         """The tracks' numbers by GPU index. They are numbered as ranks join."""
-        return sorted(range(len(self.tracks)), key=lambda number: self.tracks[number].gpu.id.rjust(8))
+        return sorted(range(len(self.tracks)), key=lambda number: gpu_order(self.tracks[number].gpu))
 
     def all_warnings(self) -> tuple[str, ...]:
         """Its own and its tracks', where GPUs with the same trouble share a line."""
