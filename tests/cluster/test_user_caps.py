@@ -70,6 +70,7 @@ def test_a_users_lease_goes_through_the_command_and_ends_however_its_holder_does
         echo again
         exec {hold}
     """
+    neighbour = cluster.run("squeue", "--noheader", "--user=daemon", "--format=%A")
     job = until_waiting(cluster, script)
     assert node.caps() == [FACTORY, (1400, 500, "manual")], cluster.output(job)
     (cluster.root / f"go-{job}").touch()
@@ -78,5 +79,5 @@ def test_a_users_lease_goes_through_the_command_and_ends_however_its_holder_does
     cluster.run("scancel", "--signal=KILL", job)
     cluster.wait(job)
     assert node.caps() == [FACTORY, EARLIER]
-    assert [path.name for path in node.entries()] == ["slurm-1.tenancy.lease"]
+    assert [path.name for path in node.entries()] == [f"slurm-{neighbour}.tenancy.lease"]
     assert "drain" not in " ".join(cluster.node_states())

@@ -74,7 +74,9 @@ def kubernetes_cluster(folder):
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
         }
         start("kube-apiserver", server)
-        until(lambda: cluster.attempt("get", "namespace", "default").returncode == 0, 180)
+        # The server answers well before it is healthy, and the controller manager waits only 10 s for that.
+        until(lambda: cluster.attempt("get", "--raw=/readyz").returncode == 0, 180)
+        until(lambda: cluster.attempt("get", "namespace", "default").returncode == 0)
         component = {
             "kubeconfig": "kubeconfig",
             "secure-port": 0,
