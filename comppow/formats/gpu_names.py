@@ -1,6 +1,7 @@
 """GPUs as files name them."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -37,12 +38,12 @@ def pci_address(label: str) -> str | None:
     return f"{int(match[1] or '0', 16):04x}:{match[2]}" if match else None
 
 
-def by_name(rows: Rows, column: Column) -> tuple[Codes, list[str]]:
+def by_name(rows: Rows, column: Column, spell: Callable[[str], str] = gpu_id) -> tuple[Codes, list[str]]:
     """A code per row, -1 where the cell names nothing; and the name behind each code, in order of appearance."""
     labels = rows[column].labels()
     # A few labels name nothing, or one GPU in two spellings.
     examined = labels.categories[: 2 * MAX_GPUS]
-    found = [None if re.fullmatch(_NO_GPU, label, re.IGNORECASE) else gpu_id(label) for label in examined]
+    found = [None if re.fullmatch(_NO_GPU, label, re.IGNORECASE) else spell(label) for label in examined]
     codes, names = pd.factorize(pd.Series(found, dtype="str"))
     if len(names) > MAX_GPUS or len(examined) < len(labels.categories):
         raise rows.notes.error(
@@ -50,6 +51,11 @@ def by_name(rows: Rows, column: Column) -> tuple[Codes, list[str]]:
             "Split the file; or, if another column names them, give --map gpu=COLUMN."
         )
     return codes[labels.codes], list(names)
+
+
+def by_host(rows: Rows, column: Column) -> Codes:
+    """A code per row, 0 where the cell names no host. Unlike GPUs, hosts `gpu01` and `gpu1` are two."""
+    return by_name(rows, column, str)[0] + 1
 
 
 def split_rows(codes: Codes) -> dict[int, Codes]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from comppow.core.gpu import Gpu, gpu_order
 from comppow.core.recording import Recording, Track
-from comppow.formats.gpu_names import GPU_COLUMNS, HOST_COLUMNS, by_name, split_rows
+from comppow.formats.gpu_names import GPU_COLUMNS, HOST_COLUMNS, by_host, by_name, split_rows
 from comppow.formats.hints import MAX_GPUS, Hints
 from comppow.formats.power import generic
 from comppow.formats.reading import Reading
@@ -106,7 +106,7 @@ def _tracks(rows: Rows, found: dict[str, Column], frame: pd.DataFrame, sound: np
         rows.drop(sound & (codes < 0), "that name no GPU")
     else:
         codes, names = np.zeros(len(rows), np.intp), ["0"]
-    hosts = by_name(rows, found["host"])[0] + 1 if "host" in found else 0
+    hosts = by_host(rows, found["host"]) if "host" in found else 0
     pieces = split_rows(np.where(sound & (codes >= 0), hosts * len(names) + codes, -1))
     if not 0 < len(pieces) <= MAX_GPUS:
         raise rows.notes.error(

@@ -13,6 +13,7 @@ from comppow.core import signals
 from comppow.core.errors import InputError
 from comppow.core.gpu import Gpu
 from comppow.core.holes import holes
+from comppow.core.host import short_name
 from comppow.core.job_usage import GpuUse, JobUsage, estimated, with_use
 from comppow.core.origin import Origin
 from comppow.core.recording import Track
@@ -98,7 +99,7 @@ def _watch(
     tracks: Iterable[Track], runs_on: Mapping[str, list[int]], start_ns: _Times, end_ns: _Times
 ) -> dict[str, list[_Seen]]:
     """What each node's GPUs did during its runs. Only one track is in memory at a time."""
-    nodes = {_short_name(node): node for node in runs_on} | {node: node for node in runs_on}
+    nodes = {short_name(node): node for node in runs_on} | {node: node for node in runs_on}
     seen: dict[str, list[_Seen]] = {}
     hosts = set()
     for track in tracks:
@@ -109,7 +110,7 @@ def _watch(
                 "Give sacct --nodelist with that host's name, or import a log that has a column of hosts."
             )
         hosts.add(host)
-        node = nodes.get(host, nodes.get(_short_name(host))) if host else next(iter(runs_on), None)
+        node = nodes.get(host, nodes.get(short_name(host))) if host else next(iter(runs_on), None)
         if node and track.samples is not None:
             places = runs_on[node]
             if gpu := _watch_gpu(track.gpu, track.samples, places, start_ns[places], end_ns[places]):
@@ -121,12 +122,6 @@ def _watch(
         )
     _mark_low_power([gpu for gpus in seen.values() for gpu in gpus])
     return seen
-
-
-def _short_name(host: str) -> str:
-    """Prometheus names a host with its port and often its domain, and Slurm with neither."""
-    name = host.lower().partition(":")[0]
-    return name if name.replace(".", "").isdecimal() else name.partition(".")[0]
 
 
 def _watch_gpu(

@@ -14,6 +14,8 @@ from contextlib import suppress
 
 import psutil
 
+from comppow.core.host import short_name
+
 _STEP = re.compile(r"^StepId=(\S+\.\S+) .* SrunHost:Pid=([^\s:]+):(\d+)", re.M)
 _CONTROLLER_S = 15.0
 """Longer than Slurm's own default MessageTimeout of 10 s."""
@@ -37,18 +39,14 @@ def signal_tasks(sruns: set[psutil.Process], number: int) -> set[psutil.Process]
     job = os.environ.get("SLURM_JOB_ID")
     if not sruns or not job:
         return set()
-    by_place = {(_short(socket.gethostname()), each.pid): each for each in sruns}
+    by_place = {(short_name(socket.gethostname()), each.pid): each for each in sruns}
     name = signal.Signals(number).name.removeprefix("SIG")
     reached = set()
     for step, host, pid in _STEP.findall(_slurm("scontrol", "--oneliner", "show", "step", job) or ""):
-        srun = by_place.get((_short(host), int(pid)))
+        srun = by_place.get((short_name(host), int(pid)))
         if srun and _slurm("scancel", f"--signal={name}", step) is not None:
             reached.add(srun)
     return reached
-
-
-def _short(host: str) -> str:
-    return host.partition(".")[0]
 
 
 def _slurm(*command: str) -> str | None:

@@ -10,7 +10,7 @@ from comppow.core import signals
 from comppow.core.gpu import SensorInfo, gpu_order
 from comppow.core.recording import Recording, Track
 from comppow.core.text import counted
-from comppow.formats.gpu_names import Codes, by_name, split_rows
+from comppow.formats.gpu_names import Codes, by_host, by_name, split_rows
 from comppow.formats.guessing import interleaved_gpus
 from comppow.formats.hints import MAX_GPUS, Hints, unit_option
 from comppow.formats.power import counters, identity, timeline
@@ -165,7 +165,7 @@ class _Log:
     ) -> tuple[Codes, Sequence[str]]:
         """A code per row, or -1. The code's remainder by the number of names picks the GPU's name."""
         rows = self.rows
-        hosts = by_name(rows, group.roles["host"][0])[0] + 1 if "host" in group.roles else None
+        hosts = by_host(rows, group.roles["host"][0]) if "host" in group.roles else None
         if naming:
             codes, names = by_name(rows, naming)
             rows.drop(self._timed & measured & (codes < 0), "that name no GPU")

@@ -12,6 +12,7 @@ from comppow.analysis.energy import Series
 from comppow.analysis.rack_load import job_power, peak_and_p99_w
 from comppow.analysis.swings import range_cut_w, swing_of
 from comppow.core.errors import InputError
+from comppow.core.host import short_name
 from comppow.core.rack import Job, Rack
 from comppow.core.results.budget import BudgetPlan, LoadSwing, RackLoad
 from comppow.core.units import NS_PER_S, format_seconds
@@ -125,7 +126,7 @@ def _places(item: Item) -> dict[_Place, list[int]]:
     places = defaultdict(list)
     for index, track in enumerate(track_entries(item)):
         if track.samples:
-            places[_short(track.gpu.host or ""), track.gpu.id].append(index)
+            places[short_name(track.gpu.host or ""), track.gpu.id].append(index)
     if not places:
         raise _powerless(item)
     return dict(places)
@@ -133,7 +134,7 @@ def _places(item: Item) -> dict[_Place, list[int]]:
 
 def _parts(rack: Rack, job: Job, recorded: dict[Item, dict[_Place, list[int]]]) -> list[_Part]:
     """The job's own GPUs where the recordings have any, as one of a whole cluster does. Else all of theirs."""
-    own = {(_short(rack.nodes[place].name), str(gpu)) for place, gpu in job.slots}
+    own = {(short_name(rack.nodes[place].name), str(gpu)) for place, gpu in job.slots}
     chosen = {item: [each for each in own if each in places] for item, places in recorded.items()}
     if not any(chosen.values()):
         chosen = {item: list(places) for item, places in recorded.items()}
@@ -163,7 +164,3 @@ def _power(part: _Part, gpus: float) -> Series:
 
 def _powerless(item: Item) -> InputError:
     return InputError(f"Recording {item.id} has no power samples. Name one made from a power log.")
-
-
-def _short(host: str) -> str:
-    return host if host.replace(".", "").isdigit() else host.partition(".")[0]
