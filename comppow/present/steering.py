@@ -45,12 +45,17 @@ def _tuning(tuning: TuningReport) -> Iterator[Block]:
         titles = [Numeric(title) for title in ("Clock cap", "Iterations", "Energy", "Time")]
         yield Table(titles, [_row(trial) for trial in tuning.trials])
     if tuning.iterations:
-        facts = [f"{counted(tuning.iterations, 'iteration')} from {tuning.source}"]
+        facts = [_iterations(tuning.iterations, tuning.source)]
         if tuning.settled_after:
             facts.append(f"settled after {tuning.settled_after}")
         if tuning.restarts:
             facts.append(f"{counted(tuning.restarts, 'change')} of workload")
         yield Note(", ".join(facts) + ".")
+
+
+def _iterations(count: int, source: str | None) -> str:
+    """A job that never became steady has no source."""
+    return counted(count, "iteration") + (f" from {source}" if source else "")
 
 
 def _row(trial: TuningTrial) -> list[Cell]:
@@ -75,7 +80,7 @@ def _balance(balance: BalanceReport) -> Iterator[Block]:
     titles = [Numeric(title) for title in ("First cap", "Clock at it", "Kept cap", "Clock at it")]
     yield Table(["GPU", *titles], [_balance_row(gpu, hosts) for gpu in balance.gpus])
     if balance.iterations:
-        yield Note(f"{counted(balance.iterations, 'iteration')} from {balance.source}.")
+        yield Note(f"{_iterations(balance.iterations, balance.source)}.")
 
 
 def _balance_row(gpu: BalancedGpu, hosts: bool) -> list[Cell]:

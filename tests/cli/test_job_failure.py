@@ -50,3 +50,9 @@ def test_a_stored_recording_still_says_that_its_job_failed(cli, tmp_path, job, f
     for text in (cli("show").out, (tmp_path / "report.html").read_text()):
         assert ("The job exited with status" in text) is failed
         assert "output above" not in text
+
+
+def test_a_job_that_fails_before_it_is_steady_is_said_to_once_with_no_source_of_steps(cli):
+    script = "echo step 1; sleep 0.3; echo step 2; sleep 0.3; echo step 3; sleep 0.3; exit 3"
+    for text in (cli("tune", "--device", "sim", "--", "sh", "-c", script).out, cli("show").out):
+        assert (text.count("exited with status 3"), "None" in text) == (1, False)

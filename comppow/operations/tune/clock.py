@@ -71,7 +71,7 @@ def _report(store: Store, rig: Rig, tuning: Tuning, bench: StepBench, max_slowdo
     iterations = round(steps.count.sum())
     reason = _reason(verdict, chosen, iterations, max_slowdown)
     if rig.session.status and (not verdict or verdict.outcome == "inconclusive"):
-        reason = f"The job exited with status {rig.session.status} before any cap was confirmed or ruled out."
+        reason = "The job failed before any cap was confirmed or ruled out."
     settled_ns = tuning.settled_ns
     recommendation_id = None
     if verdict and chosen:
