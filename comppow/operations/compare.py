@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import fmean, stdev
 
 import msgspec
+from msgspec import UNSET
 
 from comppow.allocate.subjects import subjects
 from comppow.analysis.differences import Figure, difference
@@ -16,6 +17,7 @@ from comppow.core.profile import KernelProfile
 from comppow.core.results.comparison import Compared, Comparison, Difference
 from comppow.core.results.recording import RecordingSummary
 from comppow.core.signals import TOTAL
+from comppow.core.units import format_seconds
 from comppow.models.pooling import half_widths, pool, scaled
 from comppow.operations.browse.like_runs import cost_of, holed_coverage, runs_like
 from comppow.store import recommendations
@@ -84,9 +86,12 @@ def _doubts(a: Item, b: Item) -> Iterator[str]:
     if a.kind == "recording" and len(a.meta.devices) != len(b.meta.devices):
         yield f"Figures are sums over the GPUs: {len(a.meta.devices)} in A, and {len(b.meta.devices)} in B."
     for letter, item in (("A", a), ("B", b)):
-        failed = item.kind == "recording" and get_result(item, RecordingSummary).exit_status
-        if item.meta.partial or failed:
+        summary = get_result(item, RecordingSummary) if item.kind == "recording" else None
+        if item.meta.partial or (summary and summary.exit_status):
             yield f"{letter} was cut short, so it may cover less work."
+        if summary and summary.held_s is not UNSET:
+            held = f"{format_seconds(round(summary.held_s))} of {format_seconds(summary.duration_s)}"
+            yield f"{letter} was under its setting for only {held}, so it shows only part of the effect."
         if isinstance(item, Job) and len({member.meta.setting for member in item.members}) > 1:
             yield f"{letter}'s recordings were made under different settings, which `comppow show {item.id}` lists."
         covered = holed_coverage(item) if item.kind == "recording" else None

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
+
 from comppow.core import signals
 from comppow.core.finding import Finding, by_kind, energy_share, energy_size, hosts_of
 from comppow.core.origin import Origin, weakest
@@ -91,6 +93,9 @@ def _setting(result: RecordingSummary) -> Iterator[Block]:
     if len(hosts) > 1:
         each = "; ".join(f"{setting} on {named_hosts(names)}" for setting, names in hosts.items())
         yield Text(f"Settings in force: {each}.")
+    elif result.setting and result.held_s is not UNSET:
+        held = format_seconds(round(result.held_s))
+        yield Text(f"Setting in force for {held}: {result.setting}. The rest ran without it.")
     elif result.setting:
         yield Text(f"Setting in force: {result.setting}.")
 

@@ -34,7 +34,16 @@ if TYPE_CHECKING:
 
 PREFIX = "job:"
 
-_OF_THE_COMMAND = ("rate_hz", "exit_status", "trace", "tuning", "balance", "stage_clocks", "promised")
+_OF_THE_COMMAND = (
+    "rate_hz",
+    "exit_status",
+    "trace",
+    "tuning",
+    "balance",
+    "stage_clocks",
+    "promised",
+    "held_s",
+)
 """A job has these from its newest recording, which in a run on several nodes is the leader's."""
 
 _Place = tuple[str | None, str]

@@ -201,4 +201,7 @@ def test_verify_lifts_a_cap_that_is_plainly_too_slow(verify, cli):
     assert ("1: 2100Mhz" in result.out, result.json["achieved"]["judgement"]) == (True, "short")
     assert 0 < result.json["held_s"] < result.json["ran_s"] - 1
     assert "It is lifted" in result.err
-    assert "lifted the clock cap 900 MHz" in cli("show", "latest").err
+    shown = cli("show", "latest")
+    assert ("does NOT confirm" in shown.err, "Setting in force for " in shown.out) == (True, True)
+    assert cli("show", "latest", "--json").json["held_s"] == result.json["held_s"]
+    assert "B was under its setting for only" in cli("compare", "latest", "latest").err

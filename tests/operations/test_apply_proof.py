@@ -67,9 +67,9 @@ def test_a_job_that_failed_is_not_simply_confirmed():
     assert "confirmed" not in said(achieved, exit_status=1)
 
 
-def verified(time, power, lasts_s, seed=0):
+def verified(time, power, lasts_s, seed=0, budget=None):
     job = VirtualJob({Setting(): (1, 1), ADVICE.setting: (time, power)}, STEADY, seed)
-    verification = Verification(*rigged(job, lasts_s), [Gpu(id="0")], ADVICE, Goal())
+    verification = Verification(*rigged(job, lasts_s), [Gpu(id="0")], ADVICE, Goal(max_slowdown=budget))
     with suppress(HaltError):
         verification.run()
     return verification, job
@@ -94,6 +94,14 @@ def test_a_cap_that_is_plainly_too_slow_is_refuted_from_few_pairs(seed):
 )
 def test_a_cap_harms_if_it_is_far_too_slow_or_costs_energy_and_not_if_it_only_falls_short(time, power, harms):
     assert [verified(time, power, 3600, seed)[0].harms() for seed in range(5)] == [harms] * 5
+
+
+@pytest.mark.parametrize(
+    ("time", "budget", "harms"),
+    [(1.04, 0.02, True), (1.02, 0.02, False), (1.08, 0.1, False), (1.13, 0.1, True)],
+)
+def test_where_the_advice_has_a_budget_that_says_what_is_too_slow(time, budget, harms):
+    assert [verified(time, 0.8, 3600, seed, budget)[0].harms() for seed in range(3)] == [harms] * 3
 
 
 def test_no_cap_that_keeps_its_promise_is_refuted_early():

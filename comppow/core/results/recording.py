@@ -169,6 +169,7 @@ class CommandFields(TypedDict, total=False):
     balance: BalanceReport
     stage_clocks: StageClockRun
     promised: Promised
+    held_s: float
     launcher: Launcher
 
 
@@ -197,6 +198,8 @@ class RecordingSummary(StoredResult, frozen=True, kw_only=True, tag="recording")
     balance: BalanceReport | UnsetType = UNSET
     stage_clocks: StageClockRun | UnsetType = UNSET
     promised: Promised | UnsetType = UNSET
+    held_s: float | UnsetType = UNSET
+    """After `apply --verify`, how long the setting was in force."""
     launcher: Launcher | UnsetType = UNSET
 
     members: list[JobMember] | UnsetType = UNSET

@@ -136,14 +136,16 @@ def _run(store: Store, nodes: Allocation, meta: Meta, proof: Proof, result: Appl
         with nodes.start_job(meta.command, env=result.env, on_line=on_line) as job:
             if run and proof.verifying:
                 proof.verify(job, nodes, _AdvisedCaps(nodes), nodes.gpus, tell)
-                if proof.lifted:
-                    run.warnings.append(f"--verify lifted the {result.setting}, so the rest ran without it.")
             status = _wait(job, nodes, proof, tell)
             ran_s = time.monotonic() - start_s
         if run:
             proof.poll()
             run.stop()
             run.details |= {"exit_status": status, "promised": result.promised}
+            if proof.verifying:
+                run.details["held_s"] = proof.held_s(ran_s)
+            if proof.refutation:
+                run.meta = msgspec.structs.replace(run.meta, warnings=(*run.meta.warnings, proof.refutation))
         # Before the recording is saved, which can take a while.
         try:
             nodes.release()

@@ -53,9 +53,12 @@ def judged(
     )
 
 
-def plainly_too_slow(advice: Recommendation, time: Ratio) -> bool:
-    """Whether even the low end of the slowdown is far above the promise."""
-    return time.rise_pct[0] > _promised_slowdowns_pct(advice)[1] + _FAR_PCT
+def plainly_too_slow(advice: Recommendation, time: Ratio, budget: float | None) -> bool:
+    """Whether even the low end of the slowdown is over the advice's budget or, without one, far over its promise."""
+    promised_pct = _promised_slowdowns_pct(advice)[1]
+    if budget is None:
+        return time.rise_pct[0] > promised_pct + _FAR_PCT
+    return time.rise_pct[0] > max(100 * budget, promised_pct) + _BETWEEN_LAUNCHES_PCT
 
 
 def _promised_slowdowns_pct(advice: Recommendation) -> tuple[float, float]:

@@ -55,12 +55,15 @@ class Proof:
                 "caps alone. Apply it without --verify."
             )
         self.verifying = verifying
-        self.lifted = False
-        """Whether `verify` found that the setting harms the job, and left it at the default."""
+        self.refutation: str | None = None
+        """What `verify` found against the advice, for the recording to keep."""
+        self._lifted = False
         self._capped_s = self._uncapped_s = 0.0
         self._store, self._advice = store, advice
         goal = None if source.kind == "sweep" else read_advising(source).goal
-        self._goal = Goal(host_power_w=goal.host_power_w if goal else 0.0)
+        self._goal = Goal(max_slowdown=None)
+        if goal:
+            self._goal = Goal(max_slowdown=goal.max_slowdown, host_power_w=goal.host_power_w)
         self._sweep = sweep_of(store, source)
         job = get_result(self._sweep, SweepSummary).job if self._sweep else None
         self._definition = definition_of(job) if job and job.sources and not job.served else None
@@ -102,22 +105,24 @@ class Proof:
                 caps.change(Setting())
                 verification.run()
             finally:
-                self._paired, self.lifted = verification.achieved(), verification.harms()
+                self._paired, self._lifted = verification.achieved(), verification.harms()
                 self._capped_s, self._uncapped_s = verification.capped_s, verification.uncapped_s
-                caps.change(Setting() if self.lifted else self._advice.setting)
+                caps.change(Setting() if self._lifted else self._advice.setting)
         except ComppowError as error:
             tell(f"Warning: The verification was cut short. {error}")
             return
-        tell(
-            f"comppow: In {self._paired.pairs} pairs, {self._advice.setting} saved "
+        found = (
+            f"In {self._paired.pairs} pairs, {self._advice.setting} saved "
             f"{self._paired.energy_saving_pct:.1f}% for {self._paired.slowdown_pct:z.1f}% more time, which "
-            f"{'confirms' if self._paired.confirmed else 'does NOT confirm'} the promise. "
-            f"It is {'lifted' if self.lifted else 'held'} from here on."
+            f"{'confirms' if self._paired.confirmed else 'does NOT confirm'} the promise."
         )
+        if self._paired.confirmed is False:
+            self.refutation = found
+        tell(f"comppow: {found} It is {'lifted' if self._lifted else 'held'} from here on.")
 
     def held_s(self, ran_s: float) -> float:
         """How much of a run of `ran_s` was under the setting."""
-        return self._capped_s if self.lifted else ran_s - self._uncapped_s
+        return self._capped_s if self._lifted else ran_s - self._uncapped_s
 
     def of(self, run: Item) -> tuple[Achieved, list[str]]:
         """The run's figures, and warnings."""

@@ -61,7 +61,8 @@ class Verification:
             return False
         time, energy = trial.ratios()
         costs_energy = with_host(energy, time, first.power_w, self._goal).low > 1
-        return plainly_too_slow(self._advice, time) or (costs_energy and self._advice.energy_saving_pct > 0)
+        too_slow = plainly_too_slow(self._advice, time, self._goal.max_slowdown)
+        return too_slow or (costs_energy and self._advice.energy_saving_pct > 0)
 
     def achieved(self) -> Achieved:
         """What the pairs show. Fewer than were planned can refute the promise, and never confirm it."""
@@ -92,5 +93,5 @@ class Verification:
             pair = Trial(trial.choice, planned=1)
             experiment.fill(pair)
             trial.differences += pair.differences
-            if trial.pairs >= LEAST_PAIRS and plainly_too_slow(self._advice, trial.ratios()[0]):
+            if self.harms():
                 return
