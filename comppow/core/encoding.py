@@ -9,14 +9,13 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec that reads these bytes best.
+    """The first of `_ENCODINGS` that can read these bytes.
 
-    None is ruled out for its looks: the library expects prose, and would reject a table in which one accented
-    name stands among the numbers of every row.
+    Looks count for nothing. The library expects prose: it would reject a table in which one accented name stands
+    among the numbers of every row, and rank an unusual name's UTF-8 below its garbling as cp1252.
     """
-    return from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)[
-        0
-    ].encoding
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def text_of(data: bytes) -> str:
