@@ -13,6 +13,7 @@ from comppow.core.errors import StoreError
 from comppow.core.gpu import Gpu
 from comppow.core.results.recording import RecordingSummary
 from comppow.operations.browse.timeline import Span, live_window, power_map, stored_window, with_iterations
+from comppow.operations.record.spools import recover
 from comppow.present.job_failure import past_failure
 from comppow.present.recording import PAGE_ROOM, breakdown, outcome
 from comppow.store.draft import to_json
@@ -80,6 +81,17 @@ def prefetch(request: Request) -> None:
 
 
 def _source(request: Request) -> Item | Spool:
+    """A recording may be killed at any point of a page's drawing, and is then neither running nor stored."""
+    try:
+        return _running_or_stored(request)
+    except StoreError:
+        if request.read_only:
+            raise
+        recover(request.store)
+        return _running_or_stored(request)
+
+
+def _running_or_stored(request: Request) -> Item | Spool:
     wanted = request.query.get("id")
     running = (spool for spool in live_spools(request.store.path) if wanted in (None, spool.id))
     return next(running, None) or request.item("recording")
