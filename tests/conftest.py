@@ -25,6 +25,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Each parallel worker leads a session, so that `rigs.priority` can favour it. It ends with its controller."""
+    if hasattr(config, "workerinput"):
+        os.setsid()
+
+
 @pytest.fixture(scope="session")
 def broken_nvml(tmp_path_factory):
     """An empty file under NVML's name. The loader stops at it, and never reaches a real one."""

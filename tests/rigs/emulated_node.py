@@ -7,7 +7,7 @@ import runpy
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ import pytest
 
 from tests.rigs import amd_tree, emulated_job
 from tests.rigs.emulated_job import Work, mailbox
+from tests.rigs.priority import favour, favoured
 
 FAULTS = (
     "zeroed",  # The component counters read 0.
@@ -31,7 +32,7 @@ FAULTS = (
     "refused",  # Reads of pm_metrics fail.
     "vanished",
 )
-_NICENESS = -10
+_ROOT = Path(__file__).parents[2]
 _TRUTH = np.dtype([("time_ns", "<i8"), ("device_ns", "<i8"), ("xcd", "<f8"), ("iod", "<f8"), ("hbm", "<f8")])
 
 
@@ -107,13 +108,14 @@ def emulated_node(
     command = [sys.executable, "-m", "tests.rigs.emulator", *map(str, (sysfs, count, seed, period_s))]
     command.append(json.dumps(chips or [{}] * count))
     with (
-        _promptly() if prompt_jobs else nullcontext(),
-        subprocess.Popen(command, stdin=subprocess.PIPE, cwd=Path(__file__).parents[2]) as process,
+        favoured() if prompt_jobs else nullcontext(),
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, cwd=Path(__file__).parents[2], start_new_session=True
+        ) as process,
     ):
         try:
             # An emulator that gets less CPU than real time needs falls ever further behind.
-            with suppress(PermissionError):
-                os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
+            favour(process.pid)
             node = EmulatedNode(sysfs, count)
             _wait(lambda: node._rows(count - 1) > 3 or process.poll() is not None)
             assert process.poll() is None, "the emulator did not start"
@@ -127,18 +129,6 @@ def make_reads_costly(monkeypatch):
     folder = Path(__file__).with_name("costly_reads")
     monkeypatch.setattr(os, "pread", runpy.run_path(str(folder / "sitecustomize.py"))["pread"])
     monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
-
-
-@contextmanager
-def _promptly():
-    """Where allowed, the job and the sampler that are started on a node do not wait for other tests' work."""
-    before = os.getpriority(os.PRIO_PROCESS, 0)
-    with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, 0, min(before, _NICENESS))
-    try:
-        yield
-    finally:
-        os.setpriority(os.PRIO_PROCESS, 0, before)
 
 
 def _wait(condition):
