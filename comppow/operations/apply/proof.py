@@ -57,8 +57,7 @@ class Proof:
         self.verifying = verifying
         self.refutation: str | None = None
         """What `verify` found against the advice, for the recording to keep."""
-        self._lifted = False
-        self._capped_s = self._uncapped_s = 0.0
+        self._verification: Verification | None = None
         self._store, self._advice = store, advice
         goal = None if source.kind == "sweep" else read_advising(source).goal
         self._goal = Goal(max_slowdown=None)
@@ -100,14 +99,14 @@ class Proof:
         pacing = Pacing(DEFAULT_WINDOW_S, gpus[0].vendor)
         bench = StepBench(session, meter, lambda choice, like: counter, pacing)
         verification = Verification(session, bench, gpus, self._advice, per_gpu(self._goal, len(gpus)))
+        self._verification = verification
         try:
             try:
                 caps.change(Setting())
                 verification.run()
             finally:
-                self._paired, self._lifted = verification.achieved(), verification.harms()
-                self._capped_s, self._uncapped_s = verification.capped_s, verification.uncapped_s
-                caps.change(Setting() if self._lifted else self._advice.setting)
+                self._paired, lifted = verification.achieved(), verification.harms()
+                caps.change(Setting() if lifted else self._advice.setting)
         except ComppowError as error:
             tell(f"Warning: The verification was cut short. {error}")
             return
@@ -118,11 +117,14 @@ class Proof:
         )
         if self._paired.confirmed is False:
             self.refutation = found
-        tell(f"comppow: {found} It is {'lifted' if self._lifted else 'held'} from here on.")
+        tell(f"comppow: {found} It is {'lifted' if lifted else 'held'} from here on.")
 
     def held_s(self, ran_s: float) -> float:
         """How much of a run of `ran_s` was under the setting."""
-        return self._capped_s if self._lifted else ran_s - self._uncapped_s
+        verification = self._verification
+        if verification is None:
+            return ran_s
+        return verification.capped_s if verification.harms() else ran_s - verification.uncapped_s
 
     def of(self, run: Item) -> tuple[Achieved, list[str]]:
         """The run's figures, and warnings."""
