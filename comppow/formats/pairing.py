@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from comppow.core import signals
+from comppow.core.gpu_labels import GpuNames
 from comppow.core.host import short_name
 from comppow.core.recording import Track
 from comppow.core.text import named_hosts, shortened
@@ -154,10 +155,8 @@ def _lone_places(keys: Sequence[Hashable]) -> dict[Hashable, int]:
 
 def _listed(tracks: Sequence[Track], *, among: Sequence[Track]) -> str:
     """Their IDs, with their hosts where it takes those to tell them from the others."""
-    hosts = len({track.gpu.host for track in among} - {None}) > 1
-    gpus = (track.gpu for track in tracks)
-    labels = (f"{gpu.host}:{gpu.id}" if hosts and gpu.host else gpu.id for gpu in gpus)
-    return shortened(", ".join(labels), _LONGEST_LIST)
+    names = GpuNames(track.gpu for track in among if track.gpu.host)
+    return shortened(", ".join(names.label(track.gpu) for track in tracks), _LONGEST_LIST)
 
 
 def _swing(track: Track) -> float:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from comppow.analysis.findings.in_step import JointSwing, SummedPower
-from comppow.analysis.findings.naming import GpuNames
 from comppow.analysis.findings.stitched import with_stitched_power
 from comppow.analysis.findings.stragglers import Slowest, slowest_gpu
 from comppow.analysis.findings.usage import Portion, Usage, usage_of
@@ -16,6 +15,7 @@ from comppow.analysis.findings.windows import caveats, traced
 from comppow.analysis.swings import BAND_HZ
 from comppow.core import signals
 from comppow.core.finding import Finding
+from comppow.core.gpu_labels import GpuNames
 from comppow.core.job_usage import IDLE_ACTIVITY_PCT
 from comppow.core.origin import weakest
 from comppow.core.profile import ClassProfile

@@ -1,4 +1,4 @@
-"""Naming the GPUs of a finding."""
+"""Naming GPUs in findings and warnings."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
